@@ -1,0 +1,19 @@
+"""The failures that a user is told about in one message, without a traceback."""
+
+
+class HpcsuiteError(Exception):
+    """The run cannot go on, for a reason outside hpcsuite: a full disk, a lost GPU."""
+
+    exit_code = 1
+
+
+class InputError(HpcsuiteError):
+    """A job, a file that it names or an option is wrong. The message reads `file:line: cause`."""
+
+    exit_code = 2
+
+
+class Interrupted(HpcsuiteError):
+    """The run was asked to stop and has saved its work."""
+
+    exit_code = 75  # EX_TEMPFAIL, which the SLURM template answers by requeueing
