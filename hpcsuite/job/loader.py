@@ -1,0 +1,71 @@
+"""The way in: `load_job` and the `Job` that it returns."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from hpcsuite.errors import InputError
+from hpcsuite.job.composer import compose
+from hpcsuite.job.decoder import decode
+from hpcsuite.job.keys import error_below
+from hpcsuite.job.nodes import MapNode, Node, Origin, Scalar, describe_node
+from hpcsuite.job.overrides import Overrides, apply_overrides
+from hpcsuite.job.python_values import node_from_python
+from hpcsuite.job.scalars import read_choice
+from hpcsuite.job.schema import wanted_by
+from hpcsuite.job.text_file import read_text
+from hpcsuite.job.wording import colon_hint, either, nearest_hint
+
+Settings = TypeVar("Settings")
+
+_WORKLOAD_KEY = "workload"
+
+
+class Job:
+    """A job that has been read but not yet decoded. It can be pickled, to be read once for many ranks."""
+
+    def __init__(self, root: MapNode, path: Path | None) -> None:
+        self._root = root
+        self.path = path  # absolute; None for a mapping
+
+    def workload(self, choices: Collection[str]) -> str:
+        """The value of the `workload` key, spelt as in `choices`."""
+        if _WORKLOAD_KEY in self._root.values:
+            return read_choice(self._root.values[_WORKLOAD_KEY], choices, _WORKLOAD_KEY)
+        for name, origin in self._root.key_origins.items():
+            if hint := nearest_hint(name, [_WORKLOAD_KEY]):
+                raise origin.error(f"is not a known key{hint}", name)
+        raise self.error(_WORKLOAD_KEY, f"is missing; it must be {either(choices)}")
+
+    def decode(self, cls: type[Settings]) -> Settings:
+        """Everything but the `workload` key, as the dataclass `cls`."""
+        return cast(Settings, decode(self._root.without(_WORKLOAD_KEY), wanted_by(cls), ""))
+
+    def error(self, dotted_key: str, cause: str) -> InputError:
+        """`file:line: key cause`, for a fault found after decoding."""
+        return error_below(self._root, "", dotted_key, cause)
+
+
+def load_job(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Overrides = ()) -> Job:
+    """Read a YAML file or a mapping, and apply `dotted.key=value` strings or a mapping of dotted keys to it."""
+    if isinstance(source, Mapping):
+        path, root = None, node_from_python(source, Origin("job", Path.cwd()))
+    else:
+        path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises for an unknown ~user)
+        root = _read_file(path, label=os.fspath(source))
+    if not isinstance(root, MapNode):
+        hint = colon_hint(root.text) if isinstance(root, Scalar) else ""
+        raise root.origin.error(f"a job must be lines of key: value, got {describe_node(root)}{hint}")
+    return Job(apply_overrides(root, overrides), path)
+
+
+def _read_file(path: Path, label: str) -> Node:
+    whole_file = Origin(label, path.parent)
+    text = read_text(path, whole_file)
+    # A pipe or a redirected standard input has no folder of its own.
+    is_stream = not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd"))
+    root = compose(text, Origin(label, Path.cwd() if is_stream else path.parent, line=1))
+    if root is None:
+        raise whole_file.error("the job file is empty")
+    return root

@@ -1,0 +1,52 @@
+"""Files that a job names."""
+
+import os
+import stat
+from pathlib import Path
+from typing import Annotated
+
+from hpcsuite.job.constraints import SettingError
+from hpcsuite.job.wording import nearest_hint, quoted
+
+InputFile = Annotated[Path, "an existing, readable file or pipe, made absolute"]
+
+_MOST_NEIGHBOURS = 2000  # for a hint; a data folder may hold millions
+
+
+def find_input_file(text: str, folder: Path) -> Path:
+    """Check a file without opening it, which would use up a pipe."""
+    try:
+        path = _absolute(text, folder)
+        mode = path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        raise SettingError("", f"names a file that does not exist: {path}{_missing_hint(text, path)}") from None
+    except OSError as error:
+        raise SettingError("", f"names a file that cannot be read: {folder / text} ({error.strerror})") from None
+    except (ValueError, RuntimeError):  # a NUL, an unknown ~user, a loop of links
+        raise SettingError("", f"is not a usable path: {quoted(text)}") from None
+    if stat.S_ISDIR(mode):
+        raise SettingError("", f"must be a file, but {path} is a folder")
+    if not os.access(path, os.R_OK):
+        raise SettingError("", f"names a file that cannot be read: {path} (Permission denied)")
+    return path
+
+
+def _absolute(text: str, folder: Path) -> Path:
+    path = folder / Path(text).expanduser() if text.startswith("~") else folder / text
+    # Links are kept where possible: the name may tell the format, and /dev/stdin resolves to no path at all.
+    return path.parent.resolve() / path.name if ".." in path.parts else path
+
+
+def _missing_hint(text: str, path: Path) -> str:
+    if "\\" in text:
+        return "; write / between folders"
+    if "$" in text:
+        return "; environment variables are not expanded"
+    try:
+        with os.scandir(path.parent) as entries:
+            neighbours = [entry.name for entry, _ in zip(entries, range(_MOST_NEIGHBOURS), strict=False)]
+    except OSError:
+        return ""
+    if path.name in neighbours:
+        return "; it is a broken link"
+    return nearest_hint(path.name, [name for name in neighbours if name[-3:].lower() == path.name[-3:].lower()])

@@ -1,0 +1,141 @@
+"""Type annotations of settings classes, in the form that the decoder walks."""
+
+import dataclasses
+import types
+import typing
+from collections.abc import Mapping
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+from hpcsuite.job.constraints import Bounds, Count
+from hpcsuite.job.units import Quantity
+from hpcsuite.job.wording import either
+
+TAG_KEY = "type"
+
+Mark = TypeVar("Mark")
+
+
+class Kind(Enum):
+    """In the order in which a union's members are tried: the pickiest first."""
+
+    NONE = auto()
+    CHOICE = auto()
+    INTEGER = auto()
+    FLOAT = auto()
+    BOOLEAN = auto()
+    FILE = auto()
+    TEXT = auto()
+    SETTINGS = auto()
+    MAPPING = auto()
+    FIXED_LIST = auto()
+    LIST = auto()
+
+
+class Option(NamedTuple):
+    """One member of a union. Any other type is a union of one."""
+
+    kind: Kind
+    cls: Any = None  # of SETTINGS
+    choices: tuple[str, ...] = ()
+    items: tuple["Wanted", ...] = ()  # one for each place of a FIXED_LIST; else one for all
+    quantity: Quantity | None = None
+    bounds: tuple[Bounds, ...] = ()
+    counts: tuple[Count, ...] = ()
+
+
+Wanted = tuple[Option, ...]
+
+
+class Setting(NamedTuple):
+    wanted: Wanted
+    is_required: bool
+
+
+_SCALAR_KINDS = {
+    type(None): Kind.NONE,
+    int: Kind.INTEGER,
+    float: Kind.FLOAT,
+    bool: Kind.BOOLEAN,
+    Path: Kind.FILE,
+    str: Kind.TEXT,
+}
+_KIND_NAMES = {
+    Kind.INTEGER: "a whole number",
+    Kind.FLOAT: "a number",
+    Kind.FILE: "a file name",
+    Kind.TEXT: "text",
+    Kind.SETTINGS: "a mapping",
+    Kind.MAPPING: "a mapping",
+    Kind.LIST: "a list",
+}
+
+
+@cache
+def settings_of(cls: type) -> dict[str, Setting]:
+    """A dataclass's keys. Looked up only on use, which lets classes refer to themselves."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {
+        field.name: Setting(
+            wanted_by(hints[field.name]),
+            is_required=field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,
+        )
+        for field in dataclasses.fields(cls)
+        if field.init
+    }
+
+
+def tag_of(cls: type) -> str | None:
+    """The value of `type: ClassVar[str]`, if the class has one."""
+    tag = getattr(cls, TAG_KEY, None)
+    return tag if isinstance(tag, str) and TAG_KEY not in settings_of(cls) else None
+
+
+def wanted_by(hint: Any, marks: tuple[object, ...] = ()) -> Wanted:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return wanted_by(arguments[0], (*arguments[1:], *marks))
+    if origin in (typing.Union, types.UnionType):
+        options = [option for member in arguments for option in wanted_by(member, marks)]
+        return tuple(sorted(options, key=lambda option: option.kind.value))
+    return (_option(hint, marks),)
+
+
+def _option(hint: Any, marks: tuple[object, ...]) -> Option:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    bounds, counts = _only(Bounds, marks), _only(Count, marks)
+    if origin is Literal and all(isinstance(choice, str) for choice in arguments):
+        return Option(Kind.CHOICE, choices=arguments)
+    if origin is tuple and arguments[-1:] == (...,):
+        return Option(Kind.LIST, items=(wanted_by(arguments[0], bounds),), counts=counts)
+    if origin is tuple:
+        exact = Count(at_least=len(arguments), at_most=len(arguments))
+        return Option(Kind.FIXED_LIST, items=tuple(wanted_by(item, bounds) for item in arguments), counts=(exact,))
+    if origin is Mapping and arguments[0] is str:
+        return Option(Kind.MAPPING, items=(wanted_by(arguments[1], bounds),), counts=counts)
+    if dataclasses.is_dataclass(hint):
+        return Option(Kind.SETTINGS, cls=hint)
+    if hint in _SCALAR_KINDS:
+        return Option(_SCALAR_KINDS[hint], quantity=next(iter(_only(Quantity, marks)), None), bounds=bounds)
+    raise TypeError(f"a setting cannot have the type {hint!r}")
+
+
+def _only(kind: type[Mark], marks: tuple[object, ...]) -> tuple[Mark, ...]:
+    return tuple(mark for mark in marks if isinstance(mark, kind))
+
+
+def describe_wanted(wanted: Wanted) -> str:
+    """The words that follow "must be" in a message."""
+    return either(name for option in wanted if option.kind is not Kind.NONE for name in _names(option))
+
+
+def _names(option: Option) -> tuple[str, ...]:
+    if option.kind is Kind.CHOICE:
+        return option.choices
+    if option.kind is Kind.BOOLEAN:
+        return ("true", "false")
+    if option.kind is Kind.FIXED_LIST:
+        return (f"a list of {len(option.items)}",)
+    return (option.quantity.name if option.quantity else _KIND_NAMES[option.kind],)

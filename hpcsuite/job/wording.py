@@ -1,0 +1,41 @@
+"""Pieces of error messages."""
+
+import re
+from collections.abc import Collection, Iterable
+
+_LONGEST_QUOTE = 60
+
+
+def one_line(message: str) -> str:
+    """Spell out line breaks and invisible characters, which may be the very fault."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+
+
+def quoted(text: str) -> str:
+    return f"'{shortened(text)}'"
+
+
+def either(choices: Iterable[str]) -> str:
+    """`a, b or c`."""
+    *others, last = dict.fromkeys(choices)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def nearest_hint(word: str, choices: Collection[str]) -> str:
+    """`; did you mean ...?`, or nothing when no choice is close."""
+    import difflib  # only a faulty job pays for it
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(shortened(word).casefold(), by_folded, n=1)
+    return f"; did you mean {by_folded[close[0]]}?" if close else ""
+
+
+def colon_hint(text: str) -> str:
+    """YAML reads `radius:5` and `radius = 5` as text, not as a key and its value."""
+    if re.match(r"\w+:[^\s/\\]", text):
+        return "; put a space after the colon"
+    return "; write key: value, with a colon" if re.match(r"\w+ *=", text) else ""
