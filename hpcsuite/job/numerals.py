@@ -58,7 +58,7 @@ def number_hint(text: str) -> str:
     """Why a text that is meant as a number is none."""
     if _NOT_FINITE.fullmatch(text.strip()):
         return "; NaN and infinity are not allowed"
-    if re.match(r"\S?[0-9.]*,[0-9]", text):
+    if re.match(r"\S?[0-9.]*, ?[-+.]?[0-9]", text):
         return "; write a decimal point and no thousands separator, or put a list in [brackets]"
     parts = _split(text)
     return "; it takes no unit" if parts and quantity_measured_in(parts[1]) else ""

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from hpcsuite.errors import InputError
+from hpcsuite.job.limits import TOO_DEEP
 from hpcsuite.job.nodes import Origin
 from hpcsuite.job.wording import colon_hint, quoted
 
@@ -61,6 +62,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> Inp
     def fault(index: int, cause: str) -> InputError:
         return origin.at_line(index + 1).error(cause)
 
+    if "nesting depth" in problem:  # libyaml reads ahead, and may meet its own limit before we meet ours
+        return fault(found_at, TOO_DEEP)
+    if lines[found_at].startswith("```"):
+        return fault(found_at, "this is a Markdown fence, not YAML; remove the lines of backticks")
     if re.match(r" *\t", lines[found_at]) and "flow" not in context:
         return fault(found_at, "this line is indented with a tab; YAML needs spaces")
     if "simple key" in context:
