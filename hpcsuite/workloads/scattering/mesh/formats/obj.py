@@ -1,0 +1,50 @@
+"""Wavefront OBJ: `v x y z` and `f v/vt/vn ...`, with indices from 1, or backwards from -1."""
+
+import numpy as np
+
+from ..arrays import Indices, ranges, sums
+from ..polygons import Polygons
+from .lines import LineReader, Lines
+from .pieces import Pieces
+
+VERTEX, FACE, FREE_FORM = range(3)
+# Any other statement is refused, since it may be a mistyped vertex that shifts every later index.
+WITHOUT_VOLUME = (
+    "vt vn vp vc g o s mg l p usemtl mtllib usemap maplib bevel c_interp d_interp lod shadow_obj trace_obj "
+    "ctech stech cstype deg bmat step curv curv2 parm trim hole scrv sp end con"
+)
+KEYWORDS = ("v", "f", "surf", *WITHOUT_VOLUME.split())
+# A name that ends in a backslash, as a Windows folder does, must not swallow the next vertex or face.
+CONTINUATION = rb"\\[ \t]*\n(?![ \t]*[vfVF][ \t])"
+VERTEX_SIZES = (3, 4, 6, 7)  # x y z, then a weight that only curves use, a colour, or both
+
+
+def read_obj(data: bytes) -> Polygons:
+    pieces = Pieces()
+    for lines in LineReader(data, CONTINUATION).rest():
+        kinds = lines.keywords(KEYWORDS)
+        lines.refuse(kinds < 0, "{keyword} is not an OBJ statement")
+        lines.refuse(kinds == FREE_FORM, "free-form surfaces are not read: export the model as polygons")
+        vertices_before = pieces.vertex_count + np.cumsum(kinds == VERTEX)
+        _add_vertices(pieces, lines[kinds == VERTEX])
+        _add_faces(pieces, lines[kinds == FACE], vertices_before[kinds == FACE])
+    return pieces.polygons(first_index=1)
+
+
+def _add_vertices(pieces: Pieces, lines: Lines) -> None:
+    lines.refuse(~np.isin(lines.sizes - 1, VERTEX_SIZES), "a vertex is `v x y z`, then a weight or colour; got {line}")
+    pieces.add_vertices(lines.coordinates(lines.heads[:, None] + np.arange(1, 4)))
+
+
+def _add_faces(pieces: Pieces, lines: Lines, vertices_before: Indices) -> None:
+    if len(lines) == 0:
+        return
+    sizes = lines.sizes - 1
+    indices = lines.cut_at("/").integers(ranges(lines.heads + 1, sizes))
+    face = np.repeat(np.arange(len(lines)), sizes)
+    corners = np.where(indices < 0, vertices_before[face] + indices, indices - 1)
+    lines.refuse(
+        sums(face, (indices < 0) & (corners < 0)) > 0,
+        "a negative vertex index is out of range: {line} counts back past the first vertex",
+    )
+    pieces.add_faces(corners, sizes, lines.numbers)

@@ -1,0 +1,103 @@
+"""STL, as text or binary. Facets repeat their vertices, and their normals are not trusted."""
+
+import numpy as np
+
+from ..arrays import first
+from ..faults import MAX_COORDINATE, MeshFault, check_size
+from ..polygons import Polygons
+from .lines import LineReader
+from .pieces import Pieces
+from .source import is_text
+
+HEADER_BYTES = 84  # 80 of free text, then the count of triangles
+RECORD = np.dtype([("normal", "<f4", 3), ("vertices", "<f4", (3, 3)), ("attribute", "<u2")])
+
+KEYWORDS = ("solid", "facet", "outer", "vertex", "endloop", "endfacet", "endsolid", "color")
+SOLID, FACET, OUTER, VERTEX, END_LOOP, END_FACET, END_SOLID, COLOUR = range(len(KEYWORDS))
+SUCCESSORS = {
+    SOLID: (FACET, END_SOLID),
+    FACET: (OUTER,),
+    OUTER: (VERTEX,),
+    VERTEX: (VERTEX, END_LOOP),
+    END_LOOP: (END_FACET,),
+    END_FACET: (FACET, END_SOLID),
+    END_SOLID: (SOLID,),
+}
+MAY_FOLLOW = np.array([[kind in successors for kind in SUCCESSORS] for successors in SUCCESSORS.values()])
+
+
+def read_stl(data: bytes) -> Polygons:
+    # The word "solid" proves nothing: many binary headers start with it.
+    return _read_text(data) if is_text(data) and _spare_bytes(data) != 0 else _read_binary(data)
+
+
+def holds_counted_triangles(data: bytes) -> bool:
+    """Does this look like a binary STL file? The format has no signature."""
+    spare = _spare_bytes(data)
+    return _count(data) > 0 and (spare == 0 or (0 < spare < len(data) // 2 and not is_text(data)))
+
+
+def _count(data: bytes) -> int:
+    return int.from_bytes(data[HEADER_BYTES - 4 : HEADER_BYTES], "little")
+
+
+def _spare_bytes(data: bytes) -> int:
+    return len(data) - HEADER_BYTES - _count(data) * RECORD.itemsize
+
+
+def _read_binary(data: bytes) -> Polygons:
+    if len(data) < HEADER_BYTES:
+        raise MeshFault("the file is truncated: it ends inside the header of a binary STL file")
+    count = _count(data)
+    check_size(triangles=count, place="header")
+    held = (len(data) - HEADER_BYTES) // RECORD.itemsize
+    if held < count:
+        raise MeshFault(f"the file is truncated: it ends after {held} of {count} faces", f"face {held + 1}")
+    notices = _check_tail(data[HEADER_BYTES + count * RECORD.itemsize :], count)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        vertices = np.frombuffer(data, RECORD, count, HEADER_BYTES)["vertices"].astype(np.float64).reshape(-1, 3)
+    wrong = ~(np.abs(vertices.ravel()) <= MAX_COORDINATE)
+    if wrong.any():
+        raise MeshFault(
+            f"expected a finite number within {MAX_COORDINATE:g}, got {vertices.flat[first(wrong)]:g}",
+            f"face {first(wrong) // 9 + 1}",
+        )
+    numbers = np.arange(1, count + 1)
+    return Polygons(vertices, np.arange(3 * count), np.full(count, 3), numbers, True, notices).checked()
+
+
+def _check_tail(tail: bytes, count: int) -> tuple[str, ...]:
+    """Padding is harmless, but what could be uncounted triangles is not passed over in silence."""
+    if len(tail) < RECORD.itemsize or not tail.strip(b"\0 \r\n\x1a\xff"):
+        return ()
+    uncounted, remainder = divmod(len(tail), RECORD.itemsize)
+    if remainder == 0 and not is_text(tail):
+        raise MeshFault(f"the header counts {count} faces, but the file holds {count + uncounted}", f"face {count + 1}")
+    return (f"ignored {len(tail)} bytes after the {count} faces that the header counts",)
+
+
+def _read_text(data: bytes) -> Polygons:
+    reader = LineReader(data)
+    pieces = Pieces()
+    facet_starts, facet_lines = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    previous = END_SOLID
+    for block in reader.rest():
+        kinds = block.keywords(KEYWORDS)
+        block.refuse(kinds < 0, "{keyword} is not an STL keyword")
+        lines, kinds = block[kinds != COLOUR], kinds[kinds != COLOUR]
+        sequence = np.append(previous, kinds)
+        misplaced = ~MAY_FOLLOW[sequence[:-1], kinds]
+        if misplaced.any():
+            expected = " or ".join(KEYWORDS[kind] for kind in SUCCESSORS[sequence[first(misplaced)]])
+            lines.refuse(misplaced, f"expected {expected}, got {{line}}")
+        previous = sequence[-1]
+        facet_starts.append(pieces.vertex_count + np.cumsum(kinds == VERTEX)[kinds == FACET])
+        facet_lines.append(lines.numbers[kinds == FACET])
+        vertices = lines[kinds == VERTEX]
+        vertices.refuse(vertices.sizes != 4, "a vertex is `vertex x y z`, got {line}")
+        pieces.add_vertices(vertices.coordinates(vertices.heads[:, None] + np.arange(1, 4)))
+    if previous != END_SOLID:
+        raise MeshFault("the file is truncated: it ends before endsolid", reader.last_line)
+    sizes = np.diff(np.concatenate(facet_starts), append=pieces.vertex_count)
+    pieces.add_faces(np.arange(pieces.vertex_count), sizes, np.concatenate(facet_lines))
+    return pieces.polygons()

@@ -1,0 +1,40 @@
+"""Which faces must be turned so that all of them face away from the material."""
+
+import numpy as np
+
+from ..arrays import Mask
+from ..edges import Edges
+from ..faults import MeshFault, counted
+from ..polygons import Polygons
+from .nesting import find_nesting
+from .shells import measure_shells
+from .winding import wind_consistently
+
+
+def orient(polygons: Polygons, edges: Edges) -> tuple[Mask, list[str]]:
+    """For each face whether to turn it, and the notices that say so."""
+    winding = wind_consistently(polygons, edges)
+    shells = measure_shells(polygons, winding)
+    if not shells.volumes.any():
+        raise MeshFault("the mesh has zero volume: it is flat")
+    nesting = find_nesting(shells)
+    if not nesting.counts.any():
+        raise MeshFault("the mesh has zero volume: each of its surfaces is there twice, facing both ways")
+
+    notices = []
+    if winding.turned.any():
+        turned = counted(int(winding.turned.sum()), "face")
+        notices.append(f"the winding is inconsistent: turned {turned} of {len(winding.turned)} to match the others")
+    wrong = nesting.counts & ((shells.volumes < 0) != nesting.is_cavity)
+    if np.array_equal(wrong, nesting.counts):
+        notices.append("the mesh is inside out: turned it")
+        wrong[:] = True
+    else:
+        if bodies := np.count_nonzero(wrong & ~nesting.is_cavity):
+            notices.append(f"turned {counted(int(bodies), 'body', 'bodies')} that the file has inside out")
+        if cavities := np.count_nonzero(wrong & nesting.is_cavity):
+            nested = counted(int(cavities), "surface")
+            notices.append(f"turned {nested} within a body to face inward: as a cavity, each was inside out")
+    if winding.overlaps or nesting.overlaps:
+        notices.append("bodies appear to overlap, and the volume that they share counts twice: unite them")
+    return winding.turned ^ wrong[winding.shell], notices

@@ -1,0 +1,39 @@
+"""From a file to a solid: read, close, orient, triangulate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.errors import InputError
+
+from .closure import close_surface
+from .faults import MeshFault
+from .formats import read_polygons
+from .orientation import orient
+
+
+@dataclass(frozen=True)
+class Solid:
+    """A closed surface. Triangles that are fanned from a non-convex polygon are right only as a signed sum."""
+
+    vertices: NDArray[np.float64]  # [v, 3] in the file's units and about its origin; only those that are used
+    triangles: NDArray[np.int32]  # [t, 3] counter-clockwise seen from outside the material, in file order
+    notices: tuple[str, ...] = ()  # what was repaired or is in doubt; each names the file
+
+
+def read_solid(path: Path) -> Solid:
+    """Read a mesh file, or raise an InputError that says where it is wrong."""
+    try:
+        polygons, edges = close_surface(read_polygons(path))
+        turned, notices = orient(polygons, edges)
+    except MeshFault as fault:
+        raise InputError(fault.message(path)) from None
+    triangles, face = polygons.fan()
+    triangles[turned[face]] = triangles[turned[face]][:, [0, 2, 1]]
+    used = np.zeros(len(polygons.vertices), bool)
+    used[triangles] = True
+    renumbered = np.cumsum(used, dtype=np.int32) - 1
+    named = tuple(f"{path}: {notice}" for notice in (*polygons.notices, *notices))
+    return Solid(polygons.vertices[used], renumbered[triangles], named)
