@@ -20,6 +20,7 @@ READERS: dict[str, Callable[[bytes], Polygons]] = {
 }
 SNIFFED_BYTES = 1 << 16
 SIGNATURES = {
+    ".ply": rb"\s*ply\s",
     ".stl": rb"\s*solid",
     ".off": rb"\s*(st)?c?n?4?n?off",
     ".obj": rb"(?s)(.*\n)?[ \t]*(v|mtllib)[ \t]",
@@ -40,7 +41,7 @@ def _extension_for(data: bytes) -> str:
         return ".stl"
     if is_text(head):
         text = re.sub(rb"#.*", b"", plain_text(head)).lower()
-        for extension, signature in {".ply": rb"\s*ply\s", **SIGNATURES}.items():
+        for extension, signature in SIGNATURES.items():
             if re.match(signature, text):
                 return extension
     raise MeshFault("this is not an OBJ, STL, PLY or OFF mesh, by its extension or by its content")

@@ -1,6 +1,7 @@
 """Geomview's OFF: a keyword, the counts, a line for each vertex and a line for each face, with indices from 0."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,18 +11,30 @@ from ..polygons import Polygons
 from .lines import LineReader, Lines, quoted
 from .pieces import Pieces
 
-KEYWORD = re.compile(r"(?i:ST|C|N(?=[4Cc]))*N?(?P<weight>4?)(?P<dimension>n?)(?i:OFF)")
+KEYWORD = re.compile(r"(?P<colour>(?i:(ST)?N?C))?(?i:ST)?N?(?P<weight>4?)(?P<dimension>n?)(?i:OFF)")
 COUNTS = re.compile(r"([0-9]{1,30}) ([0-9]{1,30})( -?[0-9]+)?")
 COLOUR_WORDS = 4
 
 
+@dataclass(frozen=True)
+class Header:
+    vertices: int
+    faces: int
+    weighted: bool  # vertices are homogeneous: x y z w
+    coloured: bool
+
+
 def read_off(data: bytes) -> Polygons:
     reader = LineReader(data)
-    vertex_count, face_count, weighted = _read_header(reader)
+    header = _read_header(reader)
     pieces = Pieces()
-    for lines in reader.take(vertex_count, "vertices"):
-        pieces.add_vertices(_vertices(lines, weighted))
-    for lines in reader.take(face_count, "faces"):
+    first_size = 0
+    for lines in reader.take(header.vertices, "vertices"):
+        pieces.add_vertices(_vertices(lines, header.weighted))
+        first_size = first_size or int(lines.sizes[0])
+        if not header.coloured:  # colours differ in length, but anything else that does is a slip or a wrong count
+            lines.refuse(lines.sizes != first_size, f"expected a vertex of {first_size} numbers, got {{line}}")
+    for lines in reader.take(header.faces, "faces"):
         sizes = lines.integers(lines.heads)
         spare = lines.sizes - 1 - sizes
         lines.refuse(
@@ -33,8 +46,8 @@ def read_off(data: bytes) -> Polygons:
     return pieces.polygons()
 
 
-def _read_header(reader: LineReader) -> tuple[int, int, bool]:
-    """The counts of vertices and faces, and whether vertices are homogeneous. The keyword is optional."""
+def _read_header(reader: LineReader) -> Header:
+    """The keyword is optional, and the counts may follow it on its line."""
     line = " ".join(reader.next_words("the OFF header"))
     keyword = KEYWORD.match(line)
     if keyword:
@@ -52,7 +65,8 @@ def _read_header(reader: LineReader) -> tuple[int, int, bool]:
         expected = "the counts of vertices, faces and edges" if keyword else "the keyword OFF"
         raise MeshFault(f"expected {expected}, got {quoted(line)}", reader.last_line)
     check_size(int(counts[1]), int(counts[2]), reader.last_line)
-    return int(counts[1]), int(counts[2]), bool(keyword and keyword["weight"])
+    weighted, coloured = (bool(keyword and keyword[name]) for name in ("weight", "colour"))
+    return Header(int(counts[1]), int(counts[2]), weighted, coloured)
 
 
 def _vertices(lines: Lines, weighted: bool) -> Floats:
@@ -62,5 +76,6 @@ def _vertices(lines: Lines, weighted: bool) -> Floats:
     if not weighted:
         return values
     vertices, weights = values[:, :3], values[:, 3:]
-    lines.refuse((np.abs(vertices) >= MAX_COORDINATE * np.abs(weights)).any(axis=1), "the vertex {line} is at infinity")
+    at_infinity = np.abs(vertices).max(axis=1) >= MAX_COORDINATE * np.abs(weights[:, 0])
+    lines.refuse(at_infinity, "the vertex {line} is at infinity")
     return vertices / weights

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..faults import MeshFault
 
 MAX_BYTES = 4 << 30
-MAX_GZIP_RATIO = 200  # meshes pack up to about 50 times, a run of one byte 1,000 times
+MAX_GZIP_RATIO = 100  # meshes pack up to about 50 times, a run of one byte 1,000 times
 ALWAYS_UNPACKED_BYTES = 32 << 20
 GZIP_MAGIC = b"\x1f\x8b\x08"
 # What word processors and web pages put in place of plain characters.
@@ -36,13 +36,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _unpack(packed: bytes) -> bytes:
-    limit = min(MAX_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_GZIP_RATIO * len(packed)))
-    unpacked = io.BytesIO()
+    source, unpacked = io.BytesIO(packed), io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
+        with gzip.GzipFile(fileobj=source) as stream:
             while piece := stream.read(1 << 22):
                 unpacked.write(piece)
-                if unpacked.tell() > limit:
+                if unpacked.tell() > min(MAX_BYTES, ALWAYS_UNPACKED_BYTES + MAX_GZIP_RATIO * source.tell()):
                     raise MeshFault(
                         f"the file unpacks past the limit of {MAX_GZIP_RATIO} times its size or {MAX_BYTES >> 30} GiB"
                     )

@@ -98,6 +98,6 @@ def _read_text(data: bytes) -> Polygons:
         pieces.add_vertices(vertices.coordinates(vertices.heads[:, None] + np.arange(1, 4)))
     if previous != END_SOLID:
         raise MeshFault("the file is truncated: it ends before endsolid", reader.last_line)
-    sizes = np.diff(np.concatenate(facet_starts), append=pieces.vertex_count)
-    pieces.add_faces(np.arange(pieces.vertex_count), sizes, np.concatenate(facet_lines))
+    bounds = np.concatenate([*facet_starts, [pieces.vertex_count]])
+    pieces.add_faces(np.arange(pieces.vertex_count), bounds[1:] - bounds[:-1], np.concatenate(facet_lines))
     return pieces.polygons()

@@ -90,7 +90,7 @@ def _sample_overlap(surfaces: Surfaces, a: Indices, b: Indices) -> bool:
     points = lower + (upper - lower) * (np.arange(1, len(a) + 1)[:, None] * EVEN_SPREAD % 1)
     in_a = surfaces.enclose(a, points)
     # Bodies that touch overlap a little by rounding, which a single sample may hit.
-    return np.count_nonzero(surfaces.enclose(b[in_a], points[in_a])) > 1
+    return int(surfaces.enclose(b[in_a], points[in_a]).sum()) > 1
 
 
 def _cancelled(shells: Shells, a: Indices, b: Indices) -> Mask:

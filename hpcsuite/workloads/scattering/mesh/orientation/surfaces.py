@@ -26,7 +26,8 @@ class Surfaces:
 
     def corners(self, triangles: Indices) -> Floats:
         """[n, 3 corners, 3]"""
-        return self._vertices.take(self._triangles.take(triangles, axis=0), axis=0)
+        corners: Floats = self._vertices.take(self._triangles.take(triangles, axis=0), axis=0)
+        return corners
 
     def boxes(self, triangles: Indices) -> tuple[Floats, Floats]:
         a, b, c = (self._vertices.take(corner, axis=0) for corner in self._triangles[triangles].T)
