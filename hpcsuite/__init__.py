@@ -1,0 +1,20 @@
+"""Scientific workloads for GPU clusters under one MPI driver. docs/python.md describes this interface."""
+
+from typing import TYPE_CHECKING, Any
+
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.version import __version__
+
+if TYPE_CHECKING:
+    from hpcsuite.api import Result, load, run
+
+__all__ = ["HpcsuiteError", "InputError", "Result", "__version__", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Deferred, so that the command line catches signals before NumPy and h5py are imported.
+    if name in __all__:
+        from hpcsuite import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'hpcsuite' has no attribute {name!r}")

@@ -17,3 +17,8 @@ class Interrupted(HpcsuiteError):
     """The run was asked to stop and has saved its work."""
 
     exit_code = 75  # EX_TEMPFAIL, which the SLURM template answers by requeueing
+
+
+def out_of_memory(error: MemoryError) -> HpcsuiteError:
+    detail = f" ({error})" if str(error) else ""
+    return HpcsuiteError(f"out of memory{detail}; free some, or give a smaller --memory")

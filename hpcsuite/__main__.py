@@ -1,0 +1,3 @@
+from hpcsuite.cli.main import main
+
+main()

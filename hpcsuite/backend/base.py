@@ -1,0 +1,106 @@
+"""What a workload may ask of a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hpcsuite.backend.program import Parameter, Program
+
+Array: TypeAlias = Any
+"""A NumPy array on the CPU back end, a CuPy array on the GPU."""
+
+
+class Module(ABC):
+    """A compiled program."""
+
+    def __init__(self, program: Program, array_type: type) -> None:
+        self._signatures = program.signatures()
+        self._array_type = array_type
+
+    def launch(self, kernel: str, count: int, *arguments: Array | float, grain: int = 4096) -> None:
+        """Runs `count` items. `grain` is the fewest that are worth a CPU thread's while."""
+        parameters = self._signatures[kernel]
+        if len(arguments) != len(parameters):
+            raise TypeError(f"{kernel} takes {len(parameters)} arguments, got {len(arguments)}")
+        checked = [self._checked(kernel, *pair) for pair in zip(parameters, arguments, strict=True)]
+        if count > 0:
+            self._run(kernel, count, checked, grain)
+
+    def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
+        # A wrong type is otherwise silent on both devices.
+        if parameter.is_array:
+            right_type = isinstance(value, self._array_type) and value.dtype == parameter.dtype  # type: ignore[attr-defined]
+            if not (right_type and value.flags.c_contiguous):
+                raise TypeError(f"{kernel}: {parameter.name} must be a contiguous device array of {parameter.dtype}")
+            return value
+        if parameter.dtype.kind in "iu":
+            if not isinstance(value, int | np.integer):
+                raise TypeError(f"{kernel}: {parameter.name} must be an integer, got {value!r}")
+            value = int(value)  # NumPy refuses a Python integer that does not fit, but wraps its own
+        return parameter.dtype.type(value)
+
+    @abstractmethod
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int) -> None: ...
+
+
+class Backend(ABC):
+    name: ClassVar[str]
+    description: str
+    items_to_fill: int
+    """How many equal items of work keep the whole device busy."""
+
+    def __init__(self) -> None:
+        self._modules: dict[Program, Module] = {}
+
+    def module(self, program: Program) -> Module:
+        if program not in self._modules:
+            self.bind_thread()
+            self._modules[program] = self._load(program)
+        return self._modules[program]
+
+    def load_all(self, programs: Iterable[Program]) -> None:
+        """Compiles side by side, which matters while the cache is empty."""
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(self.module, set(programs)))
+
+    def bind_thread(self) -> None:  # noqa: B027
+        """Every thread calls this before it uses the device."""
+
+    def limit_memory(self, limit: int) -> None:  # noqa: B027
+        """Makes allocations beyond `limit` bytes fail, where the device can."""
+
+    def peak_memory(self) -> int:
+        """The most bytes held on a device that has its own memory, else 0."""
+        return 0
+
+    def free_memory(self) -> None:  # noqa: B027
+        """Gives back what is kept for reuse."""
+
+    @abstractmethod
+    def available_memory(self) -> int:
+        """The default budget of the whole device, in bytes."""
+
+    @abstractmethod
+    def lanes(self, dtype: DTypeLike) -> int:
+        """The kernels' LANES<T>."""
+
+    @abstractmethod
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array: ...
+
+    @abstractmethod
+    def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array: ...
+
+    @abstractmethod
+    def upload(self, values: NDArray[Any]) -> Array:
+        """The result may share memory with `values`."""
+
+    @abstractmethod
+    def download(self, array: Array) -> NDArray[Any]:
+        """Waits for the kernels launched so far. The result may share memory with `array`."""
+
+    @abstractmethod
+    def _load(self, program: Program) -> Module: ...

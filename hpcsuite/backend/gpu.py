@@ -1,0 +1,105 @@
+"""The GPU back end, through CuPy.
+
+CuPy's own array operations compile at first use and its cuBLAS takes long to start, so only memory and launches
+come from it.
+"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hpcsuite.backend import nvrtc
+from hpcsuite.backend.base import Array, Backend, Module
+from hpcsuite.backend.binary_cache import load_or_build
+from hpcsuite.backend.program import Program
+from hpcsuite.errors import HpcsuiteError
+
+_BLOCK_THREADS = 128
+_MOST_BLOCKS = 2**31 - 1
+
+
+class GpuModule(Module):
+    def __init__(self, program: Program, architecture: int) -> None:
+        super().__init__(program, cupy.ndarray)
+
+        def build(cubin: Path) -> None:
+            cubin.write_bytes(nvrtc.compile_cubin(program, architecture))
+
+        key = [program.source(), *nvrtc.OPTIONS, nvrtc.version(), str(architecture)]
+        module = load_or_build(key, ".cubin", build, lambda cubin: cupy.RawModule(path=str(cubin)))
+        self._kernels = {name: module.get_function(name) for name in self._signatures}
+
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int) -> None:
+        blocks = min(-(-count // _BLOCK_THREADS), _MOST_BLOCKS)
+        self._kernels[kernel]((blocks,), (_BLOCK_THREADS,), (np.int64(count), *arguments))
+
+
+class GpuBackend(Backend):
+    name = "gpu"
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self._device = cupy.cuda.Device(index)
+        self.bind_thread()
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.description = properties["name"].decode()
+        self.identity = bytes(properties["uuid"]).hex() + self._device.pci_bus_id
+        self.items_to_fill = properties["multiProcessorCount"] * properties["maxThreadsPerMultiProcessor"]
+        self._architecture = int(self._device.compute_capability)
+        if self._architecture not in nvrtc.architectures():
+            raise HpcsuiteError(
+                f"NVRTC {nvrtc.version()} does not know the {self.description} (sm_{self._architecture}); "
+                "older GPUs need the cuda12 extra, newer ones cuda13"
+            )
+        # Pools of its own leave those of a calling program alone.
+        self._pool = cupy.cuda.MemoryPool()
+        self._pinned_pool = cupy.cuda.PinnedMemoryPool()
+        self._peak = 0
+
+    def bind_thread(self) -> None:
+        self._device.use()
+
+    def limit_memory(self, limit: int) -> None:
+        self._pool.set_limit(size=limit)
+
+    def peak_memory(self) -> int:
+        return self._peak
+
+    def free_memory(self) -> None:
+        self._pool.free_all_blocks()
+        self._pinned_pool.free_all_blocks()
+
+    def available_memory(self) -> int:
+        return int(0.8 * self._device.mem_info[0])
+
+    def lanes(self, dtype: DTypeLike) -> int:
+        return 1
+
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+        memory = self._pool.malloc(math.prod(shape) * np.dtype(dtype).itemsize)
+        self._peak = max(self._peak, self._pool.total_bytes())
+        return cupy.ndarray(tuple(shape), dtype, memory)
+
+    def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        array.data.memset_async(0, array.nbytes)
+        return array
+
+    def upload(self, values: NDArray[Any]) -> Array:
+        array = self.empty(values.shape, values.dtype)
+        array.set(np.ascontiguousarray(values))
+        return array
+
+    def download(self, array: Array) -> NDArray[Any]:
+        # Pinned memory is eight times as fast.
+        values = np.frombuffer(self._pinned_pool.malloc(array.nbytes), array.dtype, array.size).reshape(array.shape)
+        array.get(out=values)
+        return values
+
+    def _load(self, program: Program) -> Module:
+        return GpuModule(program, self._architecture)

@@ -1,0 +1,49 @@
+"""Whether there is a GPU to use, and if not, why. This asks the NVIDIA driver itself, so it works without CuPy."""
+
+import ctypes
+import importlib.util
+from typing import TYPE_CHECKING
+
+from hpcsuite.errors import HpcsuiteError
+
+if TYPE_CHECKING:
+    from hpcsuite.backend.gpu import GpuBackend
+
+
+class NoGpuError(HpcsuiteError):
+    """The message says what is missing."""
+
+
+def nvidia_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def gpu_count() -> int:
+    """At least 1."""
+    driver = nvidia_driver()
+    if driver is None:
+        raise NoGpuError("no NVIDIA driver was found")
+    if importlib.util.find_spec("cupy") is None:
+        version = ctypes.c_int()
+        driver.cuDriverGetVersion(ctypes.byref(version))
+        extra = "cuda13" if version.value >= 13000 else "cuda12"
+        raise NoGpuError(f"there is an NVIDIA driver, but no CuPy; run: pip install 'hpcsuite[{extra}]'")
+    count = ctypes.c_int()
+    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    if count.value == 0:
+        raise NoGpuError(f"the NVIDIA driver shows no GPU (CUDA error {status}); check CUDA_VISIBLE_DEVICES")
+    return count.value
+
+
+def open_gpu(turn: int) -> "GpuBackend":
+    """Visible GPU number `turn`, counting round again when there are fewer."""
+    count = gpu_count()
+    try:
+        from hpcsuite.backend.gpu import GpuBackend
+
+        return GpuBackend(turn % count)
+    except Exception as error:  # CuPy has many kinds, for missing libraries, old drivers and full or busy GPUs
+        raise NoGpuError(f"CuPy cannot use the GPU: {' '.join(str(error).split())}") from error

@@ -1,0 +1,64 @@
+// Complex numbers of scalars or of lanes. Functions that also take a real number let one formula serve both kinds.
+#include "lanes.h"
+
+template <class V> struct alignas(ON_GPU ? 2 * sizeof(V) : alignof(V)) Complex { V re, im; };
+
+template <class V> INLINE Complex<V> operator+(Complex<V> a, Complex<V> b) { return {a.re + b.re, a.im + b.im}; }
+template <class V> INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) { return {a.re - b.re, a.im - b.im}; }
+template <class V> INLINE Complex<V> operator-(Complex<V> a) { return {-a.re, -a.im}; }
+template <class V> INLINE Complex<V> operator*(Complex<V> a, V b) { return {a.re * b, a.im * b}; }
+template <class V> INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+template <class Number> struct Constant {
+  static INLINE Number of(double value) { return splat<Number>(value); }
+};
+template <class V> struct Constant<Complex<V>> {
+  static INLINE Complex<V> of(double value) { return {splat<V>(value), V{}}; }
+};
+template <class Number> INLINE Number constant(double value) { return Constant<Number>::of(value); }
+
+template <class V> INLINE V real_part(V a) { return a; }
+template <class V> INLINE V real_part(Complex<V> a) { return a.re; }
+
+template <class V> INLINE V conjugate(V a) { return a; }
+template <class V> INLINE Complex<V> conjugate(Complex<V> a) { return {a.re, -a.im}; }
+
+template <class V> INLINE V squared_modulus(V a) { return a * a; }
+template <class V> INLINE V squared_modulus(Complex<V> a) { return a.re * a.re + a.im * a.im; }
+
+// a + i b
+template <class V> INLINE Complex<V> plus_i(V a, V b) { return {a, b}; }
+template <class V> INLINE Complex<V> plus_i(Complex<V> a, Complex<V> b) { return {a.re - b.im, a.im + b.re}; }
+
+template <class V> INLINE V reciprocal(V a) { return splat<V>(1) / a; }
+#if ON_GPU
+INLINE float reciprocal(float a) { return __fdividef(1, a); }
+#endif
+template <class V> INLINE Complex<V> reciprocal(Complex<V> a) { return conjugate(a) * reciprocal(squared_modulus(a)); }
+
+template <class Mask, class V> INLINE V choose(Mask mask, V yes, V no) { return mask ? yes : no; }
+template <class Mask, class V> INLINE Complex<V> choose(Mask mask, Complex<V> yes, Complex<V> no) {
+  return {mask ? yes.re : no.re, mask ? yes.im : no.im};
+}
+
+template <class To, class From> INLINE Complex<To> convert(Complex<From> a) { return {(To)a.re, (To)a.im}; }
+
+INLINE double square_root(double a) { return MATH(sqrt)(a); }
+INLINE Complex<double> square_root(Complex<double> a) {
+  double larger = square_root((square_root(squared_modulus(a)) + MATH(fabs)(a.re)) / 2);
+  if (larger == 0) return {0, 0};
+  double smaller = MATH(fabs)(a.im) / (2 * larger);
+  return {a.re >= 0 ? larger : smaller, MATH(copysign)(a.re >= 0 ? smaller : larger, a.im)};
+}
+
+// Stores the lanes as consecutive complex numbers, `room` of them at most; with `add`, on top of what is there.
+template <class T> INLINE void store_interleaved(Complex<T>* to, Complex<Lanes<T>> value, u32 room, bool add) {
+  auto at = [&](int k) { return Complex<T>{lane(value.re, k), lane(value.im, k)}; };
+  if (room >= LANES<T> && !add) {
+    UNROLL for (int k = 0; k < LANES<T>; k++) to[k] = at(k);
+  } else {
+    for (int k = 0; k < (int)least<u32>(room, LANES<T>); k++) to[k] = add ? to[k] + at(k) : at(k);
+  }
+}

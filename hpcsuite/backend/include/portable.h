@@ -1,0 +1,72 @@
+// What lets one kernel text compile under NVRTC and under the host's C++ compiler.
+//
+//   KERNEL(scale, const float* in, float factor, float* out) { FOR_EACH(i) out[i] = factor * in[i]; }
+//
+// No system header is included: NVRTC has none, and the host compiles several times faster without.
+using u8 = unsigned char;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+#ifdef REAL
+using real = REAL;
+#endif
+
+#ifdef __CUDACC__
+
+#define ON_GPU 1
+#define INLINE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define MATH(name) ::name
+
+struct Span { i64 end; };
+
+#define KERNEL(name, ...) extern "C" __global__ void name(Span span, __VA_ARGS__)
+#define FOR_EACH(i) \
+  for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < span.end; i += gridDim.x * (i64)blockDim.x)
+
+#else
+
+#define ON_GPU 0
+#define INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 64")
+#define MATH(name) __builtin_##name
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+struct Span { i64 begin, end; };
+
+// The thread pool passes every argument in a slot of 8 bytes.
+template <class T> INLINE T take_slot(const u64*& slots) {
+  T value;
+  __builtin_memcpy(&value, slots++, sizeof value);
+  return value;
+}
+
+// A constructor, because only braces promise that the slots are taken from left to right.
+struct InOrder {
+  template <class Body, class... Arguments> InOrder(Body body, Arguments... arguments) { body(arguments...); }
+};
+
+template <class... Parameters> INLINE void call_with_slots(void (*body)(Span, Parameters...), Span span, const u64* slots) {
+  InOrder{body, span, take_slot<Parameters>(slots)...};
+}
+
+#define KERNEL(name, ...)                                                                         \
+  static void name##_body(Span span, __VA_ARGS__);                                                \
+  extern "C" void name(Span span, const u64* slots) { call_with_slots(name##_body, span, slots); } \
+  static void name##_body(Span span, __VA_ARGS__)
+#define FOR_EACH(i) for (i64 i = span.begin; i < span.end; i++)
+
+#endif
+
+template <class T> INLINE T least(T a, T b) { return a < b ? a : b; }
+template <class T> INLINE T most(T a, T b) { return a > b ? a : b; }
+INLINE i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }

@@ -1,0 +1,73 @@
+"""The cores and memory that this process may really use."""
+
+import contextlib
+import math
+import os
+import platform
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """Its name, and the instruction sets that it has."""
+    fields = _fields(Path("/proc/cpuinfo"), ":")
+    name = fields.get("model name", "unknown")
+    return name if name != "unknown" else platform.machine(), fields.get("flags") or fields.get("Features", "")
+
+
+def allowed_cores() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+def core_quota(root: Path = Path("/")) -> float:
+    """How many cores' worth of time the cgroups allow."""
+    quotas = [math.inf]
+    for folder in _cgroup_folders(root, "cpu"):
+        pair = _numbers(folder / "cpu.max") or _numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
+        if pair and pair[0] > 0:
+            quotas.append(pair[0] / pair[1])
+    return min(quotas)
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """Free bytes, or the cgroups' limit if that is less."""
+    free = _fields(root / "proc/meminfo", ":").get("MemAvailable")
+    limits = [int(free.split()[0]) * 1024 if free else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _cgroup_folders(root, "memory"):
+        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
+    """This process's cgroup and those above it, in both versions of the hierarchy."""
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                top = root / "sys/fs/cgroup" / (controller if controllers else "")
+                yield from (top / folder for folder in (own, *own.parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    """Nothing if a file is missing or says "max"."""
+    try:
+        return [int(word) for file in files for word in file.read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def _fields(file: Path, separator: str) -> dict[str, str]:
+    """The `name: value` lines up to the first blank one."""
+    fields = {}
+    with contextlib.suppress(OSError), file.open() as lines:
+        for line in lines:
+            if not line.strip():
+                break
+            name, _, value = line.partition(separator)
+            fields[name.strip()] = value.strip()
+    return fields

@@ -1,0 +1,30 @@
+"""Compiles a program for a GPU architecture. That needs NVRTC, but no GPU or driver."""
+
+from cupy.cuda import nvrtc
+
+from hpcsuite.backend.program import Program
+from hpcsuite.errors import HpcsuiteError
+
+OPTIONS = ("--std=c++17",)
+
+
+def version() -> str:
+    return ".".join(map(str, nvrtc.getVersion()))
+
+
+def architectures() -> tuple[int, ...]:
+    return tuple(nvrtc.getSupportedArchs())
+
+
+def compile_cubin(program: Program, architecture: int) -> bytes:
+    handle = nvrtc.createProgram(program.source(), program.path.name, [], [])
+    try:
+        nvrtc.compileProgram(handle, [*OPTIONS, f"--gpu-architecture=sm_{architecture}"])
+        return bytes(nvrtc.getCUBIN(handle))
+    except nvrtc.NVRTCError:
+        log = nvrtc.getProgramLog(handle)[:4000].strip()
+        raise HpcsuiteError(
+            f"NVRTC {version()} cannot compile {program.path.name} for sm_{architecture}:\n{log}"
+        ) from None
+    finally:
+        nvrtc.destroyProgram(handle)

@@ -1,0 +1,40 @@
+"""hpcsuite check"""
+
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+from hpcsuite.cli.job_options import output_of, request_of
+from hpcsuite.driver.checkpoint import check_output
+from hpcsuite.driver.preparation import Preparation, prepare
+from hpcsuite.driver.progress import ConsoleReporter, Reporter
+from hpcsuite.driver.team import join_team
+from hpcsuite.job import format_bytes
+
+
+def execute(arguments: Namespace) -> None:
+    request, output = request_of(arguments), output_of(arguments)
+    with join_team(modules_first=request.modules_that_fork()) as team:
+        reporter = ConsoleReporter() if team.rank == 0 else Reporter()
+        prepared = prepare(team, request, reporter, lambda _: check_output(output))
+        team.on_root(lambda: _report(prepared, team.size, output, reporter))
+
+
+def _report(prepared: Preparation, ranks: int, output: Path, reporter: Reporter) -> None:
+    workload = prepared.workload
+    plan = workload.plan(prepared.budget)
+    size = sum(array.size_in_bytes for array in workload.arrays(plan).values() if not array.scratch)
+    needed = workload.memory_needed(plan)
+    memory = f"about {format_bytes(needed)} per rank"
+    topics = {
+        "workload": workload.name,
+        "back end": prepared.describe(ranks),
+        **workload.describe(plan),
+        "plan": ", then ".join(f"{stage.name} in {stage.units:,} units" for stage in workload.stages(plan)),
+        "memory": memory if needed <= prepared.budget else f"the whole budget, in blocks; it could use {memory}",
+        "output": f"{output}, {format_bytes(size)}",
+    }
+    for topic, text in topics.items():
+        reporter.say(f"{topic}: {text}")
+    if size > (free := shutil.disk_usage(output.parent).free):
+        reporter.notice(f"{output}: its disk has only {format_bytes(free)} free")

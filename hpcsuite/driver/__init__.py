@@ -1,0 +1,1 @@
+"""Ranks, devices, scheduling, failure, checkpoints and progress. The only part that knows MPI."""

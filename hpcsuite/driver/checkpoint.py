@@ -1,0 +1,172 @@
+"""The folder OUT.h5.partial, in which a result grows. Rank 0 alone manages it."""
+
+import contextlib
+import errno
+import fcntl
+import math
+import os
+import shutil
+import time
+from pathlib import Path
+
+from hpcsuite.driver.journal import Entry, read_journal, sealed
+from hpcsuite.driver.manifest import Manifest
+from hpcsuite.driver.store import reporting_disk_errors, write_at
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.job import format_bytes
+from hpcsuite.result.header import Header
+from hpcsuite.result.reader import open_result
+
+RESULT, SCRATCH, OWNER = "result", "scratch", "owner"
+_MANIFEST, _DRAFT, _JOURNAL, _LOCK = "manifest", "manifest.new", "journal", "lock"
+_WORK_FILES = (_MANIFEST, _DRAFT, _JOURNAL, RESULT, SCRATCH)
+_LOCK_PATIENCE_SECONDS = 3  # a run that was just killed may take a moment to go
+_ROOM_FOR_ANNEX = 64 << 10
+
+
+def folder_for(output: Path) -> Path:
+    return output.with_name(f"{output.name}.partial")
+
+
+def check_output(output: Path) -> None:
+    """Refuses a path that cannot, or must not, take a result."""
+    try:
+        if not output.parent.is_dir():
+            raise InputError(f"{output}: cannot be written: there is no folder {output.parent}")
+        exists = output.exists()
+    except OSError as error:
+        raise InputError(f"{output}: cannot be written: {error.strerror}") from None
+    if not os.access(output.parent, os.W_OK | os.X_OK) or (exists and not os.access(output, os.W_OK)):
+        raise InputError(f"{output}: cannot be written: {os.strerror(errno.EACCES)}")
+    if exists:
+        try:
+            with open_result(output, newest_format=math.inf):
+                pass
+        except InputError as error:
+            raise InputError(f"{error}. It will not be replaced; choose another output") from None
+
+
+class Checkpoint:
+    def __init__(self, output: Path) -> None:
+        check_output(output)
+        self.output = output
+        self.folder = folder_for(output)
+        self.owner = os.urandom(16).hex()
+        self._journal: int | None = None
+        with reporting_disk_errors(output):
+            self._lock = self._locked()
+
+    def saved_manifest(self) -> Manifest | None:
+        """None if it is damaged or missing."""
+        with reporting_disk_errors(self.folder, "read"), contextlib.suppress(FileNotFoundError):
+            return Manifest.read(self.folder / _MANIFEST)
+        return None
+
+    def holds_work(self) -> bool:
+        journal = self.folder / _JOURNAL
+        return journal.exists() and journal.stat().st_size > 0
+
+    def start_afresh(self, manifest: Manifest) -> None:
+        with reporting_disk_errors(self.output):
+            # Removed rather than emptied: a straggler of an earlier run then writes into nothing.
+            self._remove(_WORK_FILES)
+            (self.folder / _DRAFT).write_bytes(manifest.to_bytes())
+            (self.folder / _DRAFT).replace(self.folder / _MANIFEST)
+
+    def open_files(self, manifest: Manifest) -> list[Entry]:
+        """Reserves the whole result's room, so that a disk too small fails now. Returns the journal so far."""
+        lengths = {RESULT: manifest.header.length + _ROOM_FOR_ANNEX, SCRATCH: manifest.scratch_length}
+        with reporting_disk_errors(self.output):
+            for name, length in lengths.items():
+                self._reserve(self.folder / name, length)
+            (self.folder / OWNER).write_text(self.owner)
+            self._journal = os.open(self.folder / _JOURNAL, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            return read_journal(self.folder / _JOURNAL)
+
+    def record(self, entry: Entry) -> None:
+        assert self._journal is not None
+        with reporting_disk_errors(self.output):
+            line = sealed(entry)
+            while line:
+                line = line[os.write(self._journal, line) :]
+
+    def publish(self, header: Header) -> None:
+        with reporting_disk_errors(self.output):
+            if not self._still_owned():
+                raise HpcsuiteError(f"{self.output}: another run has taken over {self.folder}, or it was removed")
+            with (self.folder / RESULT).open("r+b", buffering=0) as file:
+                for offset, data in header.writes:
+                    write_at(file.fileno(), data, offset)
+                file.truncate(header.length)
+                os.fsync(file.fileno())
+            check_output(self.output)
+            (self.folder / RESULT).replace(self.output)
+            self._remove(_WORK_FILES)
+
+    def close(self) -> None:
+        """Leaves the folder only if there is work in it."""
+        if self._journal is not None:
+            os.close(self._journal)
+        with contextlib.suppress(OSError):
+            taken_over = self._journal is not None and not self._still_owned()
+            if not self.holds_work() and not taken_over:
+                self._remove((*_WORK_FILES, OWNER, _LOCK))
+        os.close(self._lock)
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
+
+    def _still_owned(self) -> bool:
+        # Where locks do not reach across nodes, the later of two runs wins.
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / OWNER).read_text() == self.owner
+        return False
+
+    def _remove(self, names: tuple[str, ...]) -> None:
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _locked(self) -> int:
+        path = self.folder / _LOCK
+        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(FileExistsError):
+                self.folder.mkdir()
+            with contextlib.suppress(FileNotFoundError):  # a finishing run removes the folder under us
+                self._refuse_foreign_folder()
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+                if _try_to_lock(descriptor) and path.exists() and path.stat().st_ino == os.fstat(descriptor).st_ino:
+                    return descriptor
+                os.close(descriptor)
+            time.sleep(0.05)
+        raise HpcsuiteError(f"{self.output}: another run is writing this output; wait for it, or choose another")
+
+    def _refuse_foreign_folder(self) -> None:
+        names = {self.folder.name} if self.folder.is_file() else {file.name for file in self.folder.iterdir()}
+        if names and not names & {_LOCK, OWNER}:
+            raise InputError(
+                f"{self.folder}: is in the way of this run's checkpoint; move it, or choose another output"
+            )
+
+    def _reserve(self, path: Path, length: int) -> None:
+        with path.open("ab") as file:
+            missing, free = length - file.tell(), shutil.disk_usage(self.folder).free
+            if missing > free:
+                raise HpcsuiteError(
+                    f"{self.output}: no space left on the disk: it needs {format_bytes(missing)}, "
+                    f"and {format_bytes(free)} is free"
+                )
+            if missing > 0:
+                try:
+                    os.posix_fallocate(file.fileno(), 0, length)
+                except OSError as error:
+                    if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS):
+                        raise
+                    file.truncate(length)
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EAGAIN, errno.EACCES)  # anything else: this file system has no locks
+    return True

@@ -1,0 +1,58 @@
+"""Rank 0's part in a stage: it deals the units out and records those that come back."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.driver.journal import Receipt
+from hpcsuite.driver.progress import Progress
+from hpcsuite.driver.store import Store
+from hpcsuite.result.contents import Shape
+from hpcsuite.workloads.contract import Piece, Stage
+
+
+class Coordinator:
+    def __init__(
+        self,
+        stage: Stage,
+        finished: Collection[int],
+        ranks: int,
+        store: Store,
+        record: Callable[[int, list[Receipt]], None],
+        progress: Progress,
+    ) -> None:
+        self._stage, self._store, self._record, self._progress = stage, store, record, progress
+        pending = np.setdiff1d(np.arange(stage.units), list(finished), assume_unique=True)
+        # Every rank's first unit is set aside, so that a slow starter still gets one.
+        self._first = dict(enumerate(pending[:ranks].tolist()))
+        self._pending = pending[ranks:]
+        self._ranks = ranks
+        self.ranks_at_work = ranks
+
+    def take(self, rank: int, wanted: int) -> list[int]:
+        """Fewer than wanted towards the end, so that the ranks finish together."""
+        if rank in self._first:
+            return [self._first.pop(rank)]
+        count = max(1, min(wanted, len(self._pending) // (2 * self._ranks)))
+        units, self._pending = self._pending[:count], self._pending[count:]
+        return list(units.tolist())
+
+    def saved(self, unit: int, receipts: list[Receipt]) -> None:
+        self._record(unit, receipts)
+        self._progress.advance(self._stage.amount(unit))
+
+    def halt(self) -> None:
+        self._first, self._pending = {}, self._pending[:0]
+
+    def leave(self, failed: bool) -> None:
+        self.ranks_at_work -= 1
+        if failed:
+            self.halt()
+
+    def write(self, piece: Piece) -> None:
+        self._store.write(piece)
+
+    def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
+        return self._store.read(array, start, shape)

@@ -1,0 +1,92 @@
+"""What a checkpoint belongs to, and how its files are laid out."""
+
+import base64
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from hpcsuite.driver.journal import sealed, unsealed
+from hpcsuite.errors import InputError
+from hpcsuite.job import input_files, load_job, to_plain
+from hpcsuite.result.header import Header, lay_out
+from hpcsuite.workloads.contract import Workload
+
+FORMAT_VERSION = 1
+_LARGEST_HASHED_INPUT = 256 << 20
+
+
+def fingerprints(workload: Workload[Any, Any]) -> list[str]:
+    """One for each input file: its contents' checksum, or if it is large, its size and time."""
+
+    def fingerprint(path: Path) -> str:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            return f"stream {os.urandom(8).hex()}"  # a pipe may give anything next time
+        if status.st_size > _LARGEST_HASHED_INPUT:
+            return f"{status.st_size} bytes at {status.st_mtime_ns}"
+        digest = xxhash.xxh3_128()
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
+    return [fingerprint(path) for path in input_files(workload.settings)]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    workload: str
+    settings: dict[str, Any]
+    inputs: list[str]
+    plan: dict[str, Any]
+    offsets: dict[str, int]
+    scratch_length: int
+    header: Header
+
+    @classmethod
+    def of(cls, workload: Workload[Any, Any], inputs: list[str], plan: Any) -> "Manifest":
+        arrays = workload.arrays(plan)
+        header, offsets = lay_out({name: array for name, array in arrays.items() if not array.scratch})
+        scratch_length = 0
+        for name, array in arrays.items():
+            if array.scratch:
+                offsets[name] = scratch_length
+                scratch_length += array.size_in_bytes
+        settings: Any = to_plain(workload.settings)
+        plain_plan: Any = to_plain(plan)
+        return cls(workload.name, settings, inputs, plain_plan, offsets, scratch_length, header)
+
+    def difference(self, workload: Workload[Any, Any], inputs: list[str]) -> str | None:
+        """Why this is not the checkpoint of that job, if it is not."""
+        try:
+            # Decoded, so that keys added by later versions take their defaults on both sides.
+            same = self.workload == workload.name and load_job(self.settings).decode(workload.settings_type)
+        except InputError:
+            same = False
+        if same != workload.settings:
+            return "the job has changed"
+        for path, before, now in zip(input_files(workload.settings), self.inputs, inputs, strict=True):
+            if before != now:
+                return f"{path} has changed"
+        return None
+
+    def to_bytes(self) -> bytes:
+        writes = [(offset, base64.b64encode(data).decode()) for offset, data in self.header.writes]
+        header = {"writes": writes, "length": self.header.length}
+        return sealed({"format_version": FORMAT_VERSION, **vars(self), "header": header})
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest | None":
+        """None if it is damaged."""
+        fields = unsealed(path.read_bytes())
+        if not isinstance(fields, dict):
+            return None
+        if fields.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{path.parent}: a newer hpcsuite wrote this checkpoint; upgrade, or remove the folder")
+        header = fields.pop("header")
+        writes = [(offset, base64.b64decode(data)) for offset, data in header["writes"]]
+        return cls(**fields, header=Header(writes, header["length"]))

@@ -1,0 +1,91 @@
+"""From a request to a checked workload and a device on every rank: all that `check` does, and how `run` begins."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+from typing import Any
+
+from hpcsuite.backend import Backend, machine
+from hpcsuite.backend.gpu_probe import nvidia_driver
+from hpcsuite.driver.background import in_background
+from hpcsuite.driver.progress import Reporter
+from hpcsuite.driver.resources import BACKENDS, Device, open_device, refuse_mixed_backends, share_of_memory
+from hpcsuite.driver.team import Team
+from hpcsuite.driver.worker import Tally
+from hpcsuite.errors import InputError
+from hpcsuite.job import Job, format_bytes, load_job, parse_bytes
+from hpcsuite.workloads.contract import Workload
+from hpcsuite.workloads.registry import WORKLOADS, workload_class
+
+
+@dataclass(frozen=True)
+class Request:
+    job: str | os.PathLike[str] | Mapping[str, Any]
+    overrides: Sequence[str] | Mapping[str, Any] = ()
+    backend: str = "auto"
+    memory: int | str | None = None
+
+    def memory_in_bytes(self) -> int | None:
+        try:
+            return parse_bytes(self.memory) if isinstance(self.memory, str) else self.memory
+        except ValueError as error:
+            raise InputError(f"--memory: {error}") from None
+
+    def modules_that_fork(self) -> tuple[str, ...]:
+        """Those that this run will import, and has not yet."""
+        return ("cupy",) if self.backend != "cpu" and nvidia_driver() else ()
+
+
+@dataclass(frozen=True)
+class Preparation:
+    workload: Workload[Any, Any]
+    backend: Backend
+    budget: int
+    tally: Tally
+
+    def describe(self, ranks: int) -> str:
+        return (
+            f"{self.backend.name} ({self.backend.description}), {ranks} rank{'s' * (ranks > 1)}, "
+            f"a budget of {format_bytes(self.budget)} per rank"
+        )
+
+
+def prepare(
+    team: Team, request: Request, reporter: Reporter, before_reading: Callable[[Workload[Any, Any]], None]
+) -> Preparation:
+    """Collective. Quick checks come first, so that a typing error does not wait for a GPU to start."""
+    tally = Tally()
+    cores = team.share_on_node(machine.allowed_cores())
+
+    def check_job() -> tuple[Job, Workload[Any, Any]]:
+        if request.backend not in BACKENDS:
+            raise InputError(f"the back end must be one of {', '.join(BACKENDS)}, got {request.backend!r}")
+        request.memory_in_bytes()
+        job = load_job(request.job, request.overrides)
+        workload = workload_class(job.workload(WORKLOADS))(job)
+        before_reading(workload)
+        return job, workload
+
+    def start_device() -> Device:
+        with tally.timing("setup"):
+            return open_device(request.backend, team.node_rank, cores)
+
+    def read_inputs(job: Job, workload: Workload[Any, Any]) -> Workload[Any, Any]:
+        with tally.timing("read"):
+            for notice in workload.read_inputs(job):
+                reporter.notice(notice)
+        return workload
+
+    checked = team.together(lambda: [check_job()] if team.rank == 0 else [])
+    starting = in_background(start_device)
+    try:
+        workload = team.on_root(lambda: read_inputs(*checked[0]))
+        device = team.together(starting.result)
+    finally:
+        wait([starting])  # a process that ends while CUDA starts may crash
+    refuse_mixed_backends(team, device)
+    if device.notice:
+        reporter.notice(device.notice)
+    memory = team.on_root(request.memory_in_bytes)
+    return Preparation(workload, device.backend, share_of_memory(team, device, memory), tally)

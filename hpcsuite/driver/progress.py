@@ -1,0 +1,100 @@
+"""What a run tells its user. The base classes say nothing, which suits every rank but 0, and Python callers."""
+
+import contextlib
+import sys
+import time
+import warnings
+from typing import TextIO
+
+_FIRST_LINE_SECONDS = 2
+_LINE_SECONDS = 30
+
+
+class Progress:
+    def advance(self, amount: int) -> None:
+        """Counts work that is safely written."""
+
+    def close(self) -> None:
+        """Ends the display, whether or not the stage is complete."""
+
+
+class Reporter:
+    def say(self, text: str) -> None:
+        """Tells how the run is going."""
+
+    def notice(self, text: str) -> None:
+        """Tells of something that the user may want to change."""
+
+    def progress(self, name: str, noun: str, total: int, done: int) -> Progress:
+        return Progress()
+
+
+class WarningReporter(Reporter):
+    def notice(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
+
+
+class ConsoleReporter(Reporter):
+    def say(self, text: str) -> None:
+        _print(text, sys.stdout)
+
+    def notice(self, text: str) -> None:
+        _print(f"notice: {text}", sys.stderr)
+
+    def progress(self, name: str, noun: str, total: int, done: int) -> Progress:
+        return (_Bar if sys.stderr.isatty() else _Lines)(name, noun, total, done)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    # A closed pipe or a full log is no reason to lose a run.
+    with contextlib.suppress(OSError):
+        print(text, file=stream, flush=True)
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.{2 if seconds < 10 else 0}f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+class _Lines(Progress):
+    def __init__(self, name: str, noun: str, total: int, done: int) -> None:
+        self._name, self._noun, self._total = name, noun, total
+        self._done = self._resumed = done
+        self._start = time.monotonic()
+        self._next_line = self._start + _FIRST_LINE_SECONDS
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if time.monotonic() >= self._next_line or self._done == self._total:
+            self._next_line = time.monotonic() + _LINE_SECONDS
+            _print(f"{self._name}: {self._status()}", sys.stderr)
+
+    def _status(self) -> str:
+        elapsed = max(time.monotonic() - self._start, 1e-6)
+        rate = (self._done - self._resumed) / elapsed
+        left = self._total - self._done
+        timing = f"{format_duration(left / rate)} left" if left and rate else f"took {format_duration(elapsed)}"
+        return (
+            f"{100 * self._done // self._total}% of {self._total:,} {self._noun}, {rate:.3g} {self._noun}/s, {timing}"
+        )
+
+
+class _Bar(_Lines):
+    def __init__(self, name: str, noun: str, total: int, done: int) -> None:
+        from rich import console, progress
+
+        super().__init__(name, noun, total, done)
+        columns = ("{task.description}", progress.BarColumn(20), "{task.fields[status]}")
+        self._bar = progress.Progress(*columns, console=console.Console(stderr=True))
+        self._task = self._bar.add_task(name, total=total, completed=done, status="")
+        self._bar.start()
+        self._bar.console.show_cursor()  # a killed run could not bring it back
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        self._bar.update(self._task, completed=self._done, status=self._status())
+
+    def close(self) -> None:
+        self._bar.stop()

@@ -1,0 +1,54 @@
+"""What every result records of its job and its run."""
+
+import platform
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from hpcsuite.driver.preparation import Preparation
+from hpcsuite.driver.team import Team
+from hpcsuite.job import to_plain, to_yaml
+from hpcsuite.result.contents import FORMAT_VERSION, Annex
+from hpcsuite.version import __version__
+
+_LIBRARIES = ("numpy", "h5py", "mpi4py", "cupy")
+_UNITS = {"seconds": "s", "bytes": "B", "computed": "1"}
+
+
+def rank_record(prepared: Preparation) -> dict[str, Any]:
+    return {
+        **{f"{activity}_seconds": seconds for activity, seconds in prepared.tally.seconds.items()},
+        "units_computed": prepared.tally.units,
+        "budget_bytes": prepared.budget,
+        "peak_gpu_bytes": prepared.backend.peak_memory(),
+        "host": platform.node(),
+        "device": prepared.backend.description,
+    }
+
+
+def provenance(team: Team, prepared: Preparation, records: list[dict[str, Any]], **run_attributes: float) -> Annex:
+    workload = prepared.workload
+    settings: Any = to_plain(workload.settings)
+    versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)}
+    annex = Annex(
+        attributes={
+            "": {
+                "format_version": FORMAT_VERSION,
+                "workload": workload.name,
+                "job": to_yaml({"workload": workload.name, **settings}),
+                "hpcsuite_version": __version__,
+                "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            },
+            "run": {"backend": prepared.backend.name, "ranks": team.size, **run_attributes},
+            "versions": {"hpcsuite": __version__, "python": platform.python_version(), **versions},
+        }
+    )
+    if team.library:
+        annex.attributes["versions"]["mpi"] = team.library
+    for name, first in records[0].items():
+        is_text = isinstance(first, str)
+        annex.datasets[f"run/{name}"] = np.array([record[name] for record in records], object if is_text else None)
+        annex.attributes[f"run/{name}"] = {"units": "" if is_text else _UNITS[name.rpartition("_")[2]]}
+    return annex

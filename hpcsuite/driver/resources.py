@@ -1,0 +1,89 @@
+"""Gives each rank its back end and its share of the cores and the memory."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hpcsuite.backend import Backend, machine
+from hpcsuite.backend.cpu import CpuBackend
+from hpcsuite.backend.gpu_probe import NoGpuError, nvidia_driver, open_gpu
+from hpcsuite.driver.team import Team
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.job import format_bytes
+from hpcsuite.workloads.contract import LEAST_BUDGET
+
+BACKENDS = ("auto", "gpu", "cpu")
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: Backend
+    identity: str
+    """The same for the ranks of a node that share it."""
+    notice: str | None = None
+
+
+def share_of_cores(own: frozenset[int], on_node: Sequence[frozenset[int]], quota: float) -> int:
+    users = Counter(core for cores in on_node for core in cores)
+    share = min(sum(1 / users[core] for core in own), quota / len(on_node))
+    return max(1, int(share + 1e-6))
+
+
+def thread_count(on_node: Sequence[frozenset[int]]) -> int:
+    chosen = os.environ.get("HPCSUITE_THREADS")
+    if not chosen:
+        return share_of_cores(machine.allowed_cores(), on_node, machine.core_quota())
+    if not (chosen.isdecimal() and 1 <= int(chosen) <= 4096):
+        raise InputError(f"HPCSUITE_THREADS must be a number from 1 to 4096, got {chosen!r}")
+    return int(chosen)
+
+
+def open_device(choice: str, node_rank: int, cores_on_node: Sequence[frozenset[int]]) -> Device:
+    notice = None
+    if choice != "cpu":
+        try:
+            gpu = open_gpu(node_rank)
+            return Device(gpu, gpu.identity)
+        except NoGpuError as error:
+            if choice == "gpu":
+                raise HpcsuiteError(f"--backend gpu: no usable GPU: {error}") from None
+            if nvidia_driver():
+                notice = f"running on the CPU, because {error}"
+    return Device(CpuBackend(thread_count(cores_on_node)), "cpu", notice)
+
+
+def share_of_memory(team: Team, device: Device, memory: int | None) -> int:
+    """Collective. `memory` is the budget of a whole device."""
+    backend = device.backend
+    sharers = team.share_on_node(device.identity).count(device.identity)
+
+    def share() -> int:
+        backend.bind_thread()
+        available = backend.available_memory()
+        budget = available if memory is None else min(int(memory), available)
+        if budget // sharers < LEAST_BUDGET:
+            source = "--memory" if budget == memory else f"the free memory of the {backend.name.upper()}"
+            raise InputError(
+                f"{source} leaves {format_bytes(budget // sharers)} for each of {sharers} rank{'s' * (sharers > 1)}, "
+                f"and a rank needs at least {format_bytes(LEAST_BUDGET)}"
+            )
+        backend.limit_memory(budget // sharers)
+        return budget // sharers
+
+    return team.together(share)
+
+
+def refuse_mixed_backends(team: Team, device: Device) -> None:
+    """Collective. One rank without its GPU is a fault of the machine, and would slow every other."""
+    first = team.on_root(lambda: (device.backend.name, device.notice))
+
+    def compare() -> None:
+        if device.backend.name != first[0]:
+            reason = device.notice or first[1] or "one has no NVIDIA driver"
+            raise HpcsuiteError(
+                f"this rank has the {device.backend.name} back end and rank 0 the {first[0]} ({reason}); "
+                "mend that, or give --backend cpu"
+            )
+
+    team.together(compare)

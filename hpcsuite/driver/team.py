@@ -1,0 +1,96 @@
+"""The ranks of a run. This class is a team of one, which needs no MPI."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from hpcsuite.driver import launcher
+from hpcsuite.errors import HpcsuiteError, InputError
+
+Value = TypeVar("Value")
+
+
+class Team:
+    """Every method but `send` and `receive` is collective, and all belong to one thread."""
+
+    rank = 0
+    size = 1
+    node_rank = 0
+    node_size = 1
+    library = ""
+
+    def together(self, work: Callable[[], Value]) -> Value:
+        """Runs `work` on every rank. If it fails on any, all raise the same error."""
+        return work()
+
+    def on_root(self, work: Callable[[], Value]) -> Value:
+        """Runs `work` on rank 0, and gives every rank its value or its error."""
+        return work()
+
+    def gather(self, value: Value) -> list[Value]:
+        """Rank 0 gets every rank's value, the others an empty list."""
+        return [value]
+
+    def scatter(self, values: list[Value]) -> Value:
+        """Rank 0 gives a value for every rank."""
+        return values[0]
+
+    def share_on_node(self, value: Value) -> list[Value]:
+        return [value]
+
+    def send(self, rank: int, message: Any) -> None:
+        raise ValueError(f"a team of one has no rank {rank} to send to")
+
+    def receive(self) -> Iterator[tuple[int, Any]]:
+        """The messages that have arrived, with their senders. A waiting rank must call this often."""
+        return iter(())
+
+
+@contextlib.contextmanager
+def join_team(communicator: Any = None, modules_first: tuple[str, ...] = ()) -> Iterator[Team]:
+    """The ranks of `communicator`, by default all that were launched.
+
+    `modules_first` are imported before MPI starts, since they fork, which some networks do not survive.
+    """
+    if communicator is None and not launcher.may_have_company() and "mpi4py.MPI" not in sys.modules:
+        yield Team()
+        return
+    for name in modules_first:
+        with contextlib.suppress(Exception):  # whoever needs the module reports this
+            importlib.import_module(name)
+    mpi = load_mpi()
+    if communicator is None:
+        communicator = mpi.COMM_WORLD
+        _refuse_wrong_launcher(communicator.size, mpi)
+    if communicator.size == 1:
+        yield Team()
+        return
+    from hpcsuite.driver.mpi_team import MpiTeam
+
+    with MpiTeam(communicator) as team:
+        yield team
+
+
+def load_mpi() -> Any:
+    try:
+        return importlib.import_module("mpi4py.MPI")
+    except (RuntimeError, ImportError):
+        raise HpcsuiteError(
+            "no MPI library was found: load your cluster's MPI module, or run: pip install 'hpcsuite[mpich]'"
+        ) from None
+
+
+def library_name(mpi: Any) -> str:
+    return " ".join(mpi.Get_library_version().strip("\0").splitlines()[0].split(",")[0].split())
+
+
+def _refuse_wrong_launcher(size: int, mpi: Any) -> None:
+    stated = launcher.stated_size()
+    if size == 1 and stated and stated[1] > 1:
+        raise InputError(
+            f"the launcher started {stated[1]} processes ({stated[0]}), but MPI ({library_name(mpi)}) makes each "
+            "one rank 0 of 1. Use the mpiexec that came with that library, or srun --mpi=pmi2 for MPICH and "
+            "srun --mpi=pmix for Open MPI"
+        )

@@ -1,0 +1,108 @@
+"""What the driver asks of a workload. A workload never learns of ranks, MPI or CuPy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from hpcsuite.backend import Backend, Program
+from hpcsuite.job import Job
+from hpcsuite.result.contents import Annex, ArraySpec, Shape
+
+if TYPE_CHECKING:
+    import h5py
+    from matplotlib.figure import Figure
+
+Settings = TypeVar("Settings")
+Plan = TypeVar("Plan")
+
+LEAST_BUDGET = 256 << 10
+PIECES_IN_FLIGHT = 4
+"""The driver holds up to this many pieces at once, while it writes one and the next is computed."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A box of one of the workload's arrays."""
+
+    array: str
+    start: Shape
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Context:
+    backend: Backend
+    budget: int
+    """This rank's share of the device, in bytes."""
+    read: Callable[[str, Shape, Shape], NDArray[Any]]
+    """Takes the name of an array that an earlier stage filled, and the start and shape of a box."""
+
+
+Compute: TypeAlias = Callable[[int], Iterator[Piece]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Units that may be computed anywhere and in any order, once the stages before are done."""
+
+    name: str
+    units: int
+    start: Callable[[Context], Compute]
+    """Sets a rank up, and returns the function that computes a unit, given its number."""
+    noun: str
+    amount: Callable[[int], int]
+    """How many of `noun` a unit holds."""
+    total: int
+
+
+class Workload(ABC, Generic[Settings, Plan]):
+    """Made on one rank, which also calls `read_inputs` and `plan`; the other ranks get pickled copies."""
+
+    name: ClassVar[str]
+    settings_type: type[Settings]
+    plan_type: type[Plan]
+    """A dataclass that the job loader can decode, because the checkpoint stores it."""
+
+    def __init__(self, job: Job) -> None:
+        self.settings = job.decode(self.settings_type)
+
+    @abstractmethod
+    def read_inputs(self, job: Job) -> list[str]:
+        """Reads and checks what every rank needs. Returns notices for the user."""
+
+    @abstractmethod
+    def plan(self, budget: int) -> Plan:
+        """Fixes the units. They must still be computable under any other budget."""
+
+    @abstractmethod
+    def describe(self, plan: Plan) -> dict[str, str]:
+        """The plan in words, by topic."""
+
+    @abstractmethod
+    def memory_needed(self, plan: Plan) -> int:
+        """About how many bytes a rank uses when the budget is no constraint."""
+
+    @abstractmethod
+    def arrays(self, plan: Plan) -> dict[str, ArraySpec]: ...
+
+    @abstractmethod
+    def programs(self, plan: Plan) -> list[Program]:
+        """Those that the stages will launch."""
+
+    @abstractmethod
+    def stages(self, plan: Plan) -> list[Stage]: ...
+
+    @abstractmethod
+    def annex(self, plan: Plan) -> Annex: ...
+
+    @staticmethod
+    @abstractmethod
+    def all_programs() -> list[Program]:
+        """Every variant of every kernel file."""
+
+    @staticmethod
+    @abstractmethod
+    def plot(group: "h5py.Group", figure: "Figure") -> None: ...

@@ -1,0 +1,1 @@
+"""The form factor of one shape on a grid of q."""

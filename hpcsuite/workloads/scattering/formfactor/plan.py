@@ -1,0 +1,106 @@
+"""Chooses between the direct sum and interpolation, and cuts the work into units.
+
+Interpolation's error is even in |q|^2 F, so in F it grows towards q = 0. A cube about the origin is therefore covered
+again by a level of its own, and so on inwards, until the few points left are cheaper to sum directly.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.result.contents import Shape
+from hpcsuite.workloads.scattering.bodies import Body
+from hpcsuite.workloads.scattering.chebyshev import node_counts
+from hpcsuite.workloads.scattering.programs import GRID_ROWS
+from hpcsuite.workloads.tiling import divide_up, round_up
+
+Axes = Sequence[NDArray[np.float64]]
+
+TOLERANCE = {False: 1e-6, True: 1e-12}
+"""By `double`. Interpolation changes F by at most this times V / (1 + (|q| R)^2)."""
+
+_SHRINK = 4  # from one level to the next; it magnifies rounding errors by its square
+_MOST_LEVELS = 24
+_TILE_BYTES = 8 << 20
+_MOST_TILE_PLANES = 32
+
+# Costs are in single-precision centroid terms.
+_PRODUCT_COST = 0.25  # of a complex value times a weight
+_LEVEL_COST = 2e7
+_CHEAP_POINT = 600  # such points take less time to compute than to write
+_SMALLEST_UNIT = 5e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    """Covers the points whose components are all below `half_width`."""
+
+    half_width: float = math.inf
+    nodes: tuple[int, ...]
+    tile: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    tile: tuple[int, ...]
+    levels: tuple[Level, ...] = ()
+    direct_half_width: float = math.inf
+
+    @property
+    def method(self) -> str:
+        return "interpolated" if self.levels else "direct"
+
+
+def within(axes: Axes, half_width: float) -> list[NDArray[np.float64]]:
+    return [axis[np.abs(axis) < half_width] for axis in axes]
+
+
+def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bool) -> Plan:
+    shape = tuple(map(len, axes))
+    direct = Plan(tile=_tile(shape, point_cost, double))
+    if method == "direct" or (method == "auto" and point_cost <= _CHEAP_POINT):
+        return direct
+
+    tile = _tile(shape, 50, double)
+    levels: list[Level] = []
+    half_width = math.inf
+    while len(levels) < _MOST_LEVELS and (points := math.prod(map(len, covered := within(axes, half_width)))):
+        inner = max(float(np.abs(axis).max()) for axis in covered) / _SHRINK
+        if inner * body.radius < 1e-20:
+            break
+        tolerance = TOLERANCE[double] * body.volume * inner**2 / (1 + (inner * body.radius) ** 2)
+        nodes = node_counts(body, covered, tolerance)
+        cost = _LEVEL_COST + math.prod(nodes) * point_cost + _product_cost(tuple(map(len, covered)), nodes, tile)
+        saved = (points - math.prod(map(len, within(covered, inner)))) * point_cost
+        if cost >= saved and (levels or method == "auto"):
+            break
+        levels.append(Level(half_width=half_width, nodes=nodes, tile=_tile(nodes, point_cost, double)))
+        half_width = inner
+    return Plan(tile=tile, levels=tuple(levels), direct_half_width=half_width) if levels else direct
+
+
+def _product_cost(shape: Shape, nodes: Shape, tile: Shape) -> float:
+    x, y, z = sides = [min(pair) for pair in zip(shape, tile, strict=True)]
+    kx, ky, kz = (side if count == length else count for side, count, length in zip(sides, nodes, shape, strict=True))
+    per_tile = (kx * ky * round_up(y, 8) + kx * y * round_up(x, 8)) * round_up(kz, 16) + x * y * round_up(z, 32) * kz
+    return _PRODUCT_COST * per_tile * math.prod(shape) / (x * y * z)
+
+
+def _tile(shape: Shape, point_cost: float, double: bool) -> Shape:
+    """Both the number of units and their size grow as the root of the work.
+
+    Tiles have whole rows along z where they can, since those are written fastest.
+    """
+    nx, ny, nz = shape
+    total = nx * ny * nz
+    units = max(1.0, math.sqrt(total * point_cost / _SMALLEST_UNIT))
+    points = max(1, min(math.ceil(total / units), _TILE_BYTES // (16 if double else 8)))
+    x = min(points, divide_up(nx, divide_up(nx, _MOST_TILE_PLANES)))
+    if x * ny * nz <= points:
+        return min(nx, points // (ny * nz)), ny, nz
+    y = points // (x * nz)
+    y = y - y % GRID_ROWS if y >= GRID_ROWS else min(ny, max(y, divide_up(GRID_ROWS, x)))
+    return x, y, divide_up(nz, divide_up(nz, max(1, points // (x * y))))

@@ -1,0 +1,129 @@
+"""The formfactor workload, as the driver sees it."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpcsuite.backend import Program
+from hpcsuite.job import Job
+from hpcsuite.result.contents import Annex, ArraySpec
+from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, Workload
+from hpcsuite.workloads.scattering import programs, shapes
+from hpcsuite.workloads.scattering.amplitudes import amplitudes_of
+from hpcsuite.workloads.scattering.bodies import Polyhedron, make_body
+from hpcsuite.workloads.scattering.chebyshev import largest_modulus
+from hpcsuite.workloads.scattering.formfactor.plan import TOLERANCE, Plan, make_plan
+from hpcsuite.workloads.scattering.formfactor.regions import DIRECT_BYTES_PER_POINT
+from hpcsuite.workloads.scattering.formfactor.settings import Settings
+from hpcsuite.workloads.scattering.formfactor.stages import RESULT, Stages, nodes_name
+
+if TYPE_CHECKING:
+    import h5py
+    from matplotlib.figure import Figure
+
+_LARGEST_PHASE = 1e11  # double precision still holds such a phase to 1e-5
+_LARGEST_CONE_PHASE = 1e6  # a cone's cost grows with it
+
+
+class FormFactor(Workload[Settings, Plan]):
+    name = "formfactor"
+    settings_type = Settings
+    plan_type = Plan
+
+    def read_inputs(self, job: Job) -> list[str]:
+        settings = self.settings
+        self._axes = settings.q.axes()
+        self._double = settings.precision == "double"
+        self._body, notices = make_body(settings.shape, settings.rotations, settings.shift, settings.rule == "exact")
+        largest_q = largest_modulus(self._axes)
+        reach, limit = self._body.radius + float(np.linalg.norm(self._body.centre)), _LARGEST_PHASE
+        if isinstance(settings.shape, shapes.Cone) and largest_q * self._body.radius > _LARGEST_CONE_PHASE:
+            reach, limit = self._body.radius, _LARGEST_CONE_PHASE
+        if largest_q * reach > limit:
+            raise job.error(
+                "q",
+                f"reaches {largest_q:.3g} 1/nm and the shape {reach:.3g} nm; their product may be {limit:.0e} at most",
+            )
+        self._amplitudes = amplitudes_of(self._body, self._double, largest_q)
+        if settings.rule == "centroid" and not isinstance(settings.shape, shapes.Mesh):
+            notices.append(f"rule: centroid applies to meshes; the {settings.shape.type} is computed exactly")
+        return notices
+
+    def plan(self, budget: int) -> Plan:
+        return make_plan(self._body, self._axes, self._amplitudes[0][1].cost, self.settings.method, self._double)
+
+    def describe(self, plan: Plan) -> dict[str, str]:
+        body, shape = self._body, self.settings.shape
+        details = ""
+        if isinstance(shape, shapes.Mesh) and isinstance(body, Polyhedron):
+            details = f" of {body.clusters.triangle_count:,} triangles, {self.settings.rule} rule"
+        method = plan.method
+        if plan.levels:
+            method += f" from {_times(plan.levels[0].nodes)} Chebyshev nodes"
+        if len(plan.levels) > 1:
+            method += f", and {sum(math.prod(level.nodes) for level in plan.levels[1:]):,} more around q = 0"
+        return {
+            "shape": f"{shape.type}{details}, volume {body.volume:.6g} nm^3",
+            "grid": f"{_times(self._shape)} points, {self.settings.precision} precision",
+            "method": method,
+        }
+
+    def memory_needed(self, plan: Plan) -> int:
+        value = np.dtype(self._dtype).itemsize
+        mesh = int(1.5 * self._body.clusters.fields.nbytes) if isinstance(self._body, Polyhedron) else 0
+        nodes = sum(2 * value * math.prod(level.nodes) for level in plan.levels)
+        direct_tiles = [level.tile for level in plan.levels] or [plan.tile]
+        working = DIRECT_BYTES_PER_POINT * max(map(math.prod, direct_tiles))
+        return mesh + nodes + working + (PIECES_IN_FLIGHT + 1) * value * math.prod(plan.tile)
+
+    def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
+        nodes = {
+            nodes_name(k): ArraySpec(level.nodes, self._dtype, scratch=True) for k, level in enumerate(plan.levels)
+        }
+        return {RESULT: ArraySpec(self._shape, self._dtype), **nodes}
+
+    def programs(self, plan: Plan) -> list[Program]:
+        direct = [program for _, amplitudes in self._amplitudes for program in amplitudes.programs()]
+        return [*direct, programs.grid(self._double), *([programs.interpolation(self._double)] if plan.levels else [])]
+
+    def stages(self, plan: Plan) -> list[Stage]:
+        stages = Stages(self._body, self._amplitudes, self._axes, self._double, plan)
+        return [stages.coarse(), stages.fine()] if plan.levels else [stages.fine()]
+
+    def annex(self, plan: Plan) -> Annex:
+        is_mesh = isinstance(self.settings.shape, shapes.Mesh)
+        facts = {
+            "method": plan.method,
+            "rule": self.settings.rule if is_mesh else "exact",
+            "volume": self._body.volume,
+        }
+        if is_mesh and isinstance(self._body, Polyhedron):
+            facts["triangles"] = self._body.clusters.triangle_count
+        if plan.levels:
+            facts |= {"nodes": np.array([level.nodes for level in plan.levels]), "tolerance": TOLERANCE[self._double]}
+        axes = {f"{self.name}/q{name}": axis for name, axis in zip("xyz", self._axes, strict=True)}
+        units = {RESULT: {"units": "nm^3"}} | {name: {"units": "1/nm"} for name in axes}
+        return Annex(axes, {self.name: facts, **units})
+
+    @staticmethod
+    def all_programs() -> list[Program]:
+        return programs.all_programs()
+
+    @staticmethod
+    def plot(group: "h5py.Group", figure: "Figure") -> None:
+        from hpcsuite.workloads.scattering.formfactor.plot import draw
+
+        draw(group, figure)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self._axes))
+
+    @property
+    def _dtype(self) -> str:
+        return "complex128" if self._double else "complex64"
+
+
+def _times(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape))

@@ -1,0 +1,43 @@
+// The mean of exp(i q.r) over a triangle: twice the second divided difference of exp at the corners' phases.
+//
+// With b the phase of the corner opposite the largest difference, and u and v the other two less b, that is
+//     exp(i b) 2 (psi(u) - psi(v)) / (u - v),   psi(x) = (1 + i x - exp(i x)) / x.
+// This choice of corner makes |u - v| at least |u| and |v|, so nothing cancels along edges and normals.
+#include "trigonometry.h"
+
+template <class Number> struct Phases { Number middle, u, v; };
+
+// The corners have the phases 0, first and second.
+template <class V> INLINE Phases<V> about_middle(V first, V second) {
+  V low = least_lanes(first, second), high = most_lanes(first, second);
+  V middle = most_lanes(low, least_lanes(high, V{}));
+  return {middle, most_lanes(high, V{}) - middle, least_lanes(low, V{}) - middle};
+}
+
+template <class V> INLINE Phases<Complex<V>> about_middle(Complex<V> first, Complex<V> second) {
+  Complex<V> zero{};
+  V to_first = squared_modulus(first), to_second = squared_modulus(second), across = squared_modulus(second - first);
+  auto at_zero = across >= most_lanes(to_first, to_second);
+  Complex<V> nearer = choose(to_first < to_second, first, second), farther = choose(to_first < to_second, second, first);
+  return {choose(at_zero, zero, nearer), choose(at_zero, nearer, -nearer), choose(at_zero, farther, farther - nearer)};
+}
+
+// With LESS_LINEAR, psi(x) - x / 2, to full relative accuracy at small x.
+template <bool LESS_LINEAR, class Number> INLINE auto psi(Number x) {
+  constexpr int TERMS = sizeof(lane(real_part(x), 0)) == 4 ? 4 : 8;
+  Number s = x * x, zero{}, one = constant<Number>(1), linear = x * constant<Number>(0.5);
+  Number cubic = -x * s * alternating_series<4, TERMS>(s), quadratic = s * alternating_series<3, TERMS>(s);
+  auto series = plus_i(LESS_LINEAR ? cubic : cubic + linear, quadratic);
+  auto closed = (plus_i(one, x) - exp_i(x)) * reciprocal(x);
+  if (LESS_LINEAR) closed = closed - plus_i(linear, zero);
+  return choose(squared_modulus(x) < real_part(one), series, closed);
+}
+
+// The mean without its factor exp(i b); with LESS_ONE, less 1.
+template <bool LESS_ONE, class Number> INLINE auto mean_about_middle(Phases<Number> phases) {
+  using T = decltype(lane(real_part(phases.u), 0));
+  constexpr T NEGLIGIBLE = sizeof(T) == 4 ? 1e-30 : 1e-200;
+  Number span = phases.u - phases.v;
+  auto mean = (psi<LESS_ONE>(phases.u) - psi<LESS_ONE>(phases.v)) * (reciprocal(span) * constant<Number>(2));
+  return choose(squared_modulus(span) < NEGLIGIBLE, constant<decltype(mean)>(LESS_ONE ? 0 : 1), mean);
+}

@@ -1,0 +1,63 @@
+"""Cuts arrays into boxes."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hpcsuite.result.contents import Shape
+
+Box: TypeAlias = tuple[range, ...]
+
+
+def divide_up(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return divide_up(count, multiple) * multiple
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(range(length) for length in shape)
+
+
+def shape_of(box: Box) -> Shape:
+    return tuple(len(side) for side in box)
+
+
+def start_of(box: Box) -> Shape:
+    return tuple(side.start for side in box)
+
+
+def size_of(box: Box) -> int:
+    return math.prod(shape_of(box))
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """`box` in tiles of at most the shape `tile`, numbered in C order."""
+
+    box: Box
+    tile: Shape
+
+    def __len__(self) -> int:
+        return math.prod(divide_up(len(side), step) for side, step in zip(self.box, self.tile, strict=True))
+
+    def __getitem__(self, number: int) -> Box:
+        sides = []
+        for side, step in zip(reversed(self.box), reversed(self.tile), strict=True):
+            number, place = divmod(number, divide_up(len(side), step))
+            sides.append(side[place * step : (place + 1) * step])
+        return tuple(reversed(sides))
+
+    def __iter__(self) -> Iterator[Box]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def shrink_to_fit(shape: Shape, size: Callable[[Shape], int], limit: float) -> Shape:
+    """Halves whichever side saves most, until `size` is within the limit or every side is 1."""
+    while size(shape) > limit and max(shape) > 1:
+        halved = [(*shape[:k], divide_up(side, 2), *shape[k + 1 :]) for k, side in enumerate(shape) if side > 1]
+        shape = min(halved, key=size)
+    return shape
