@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from hpcsuite.backend.cpu import CpuBackend
+from hpcsuite.backend.gpu_probe import NoGpuError, gpu_count, open_gpu
+
 DATA = Path(os.environ.get("HPCSUITE_TEST_DATA", Path(__file__).parents[1] / ".cache" / "data"))
 
 
@@ -15,3 +18,21 @@ def cgal_mesh():
         return path.resolve()
 
     return find
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend_name(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def backend(backend_name):
+    return open_gpu(0) if backend_name == "gpu" else CpuBackend(threads=3)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            gpu_count()
+        except NoGpuError as error:
+            pytest.skip(str(error))

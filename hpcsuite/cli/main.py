@@ -34,6 +34,8 @@ def main() -> NoReturn:
         _fail(error)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Python's handlers end before the process does
     sys.exit(0)
 
 

@@ -1,0 +1,80 @@
+"""Runs and times commands, and prints a row for each figure."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+
+from hpcsuite.backend import machine
+from hpcsuite.job import to_yaml
+
+ROOT = Path(__file__).parents[2]
+
+
+def outside_file(name: str) -> Path:
+    path = Path(os.environ.get("HPCSUITE_TEST_DATA", ROOT / ".cache" / "data")).resolve() / name
+    if not path.exists():
+        sys.exit(f"{path} is missing: run scripts/fetch-data")
+    return path
+
+
+@dataclass(frozen=True)
+class Run:
+    output: Path
+    seconds: dict[str, float]
+    """The whole command's, and those under /run."""
+    peak_host_bytes: int
+    peak_gpu_bytes: int
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {seconds:.3f} s" for name, seconds in self.seconds.items())
+
+
+@dataclass
+class Bench:
+    backend: str
+    folder: Path
+    repeat: int
+    wrong: bool = False
+    devices: set[str] = field(default_factory=set)
+
+    def run(self, job: dict, *flags: str) -> Run:
+        """The median of `repeat` runs by wall time, so that one that compiles kernels does not count."""
+        path = self.folder / "job.yaml"
+        path.write_text(to_yaml(job))
+        runs = sorted((self._run_once(path, flags) for _ in range(self.repeat)), key=lambda run: run.seconds["command"])
+        return runs[(len(runs) - 1) // 2]
+
+    def report(self, name: str, figures: str, error: float, tolerance: float) -> None:
+        right = error <= tolerance
+        self.wrong |= not right
+        print(f"{name}: {figures}; error {error:.1e}{'' if right else f' WRONG, over {tolerance:g}'}", flush=True)
+
+    def hardware(self) -> str:
+        return "; ".join([*self.devices, f"{len(machine.allowed_cores())} cores of {machine.processor()[0]}"])
+
+    def _run_once(self, job: Path, flags: tuple[str, ...]) -> Run:
+        output = job.with_suffix(".h5")
+        output.unlink(missing_ok=True)
+        words = [sys.executable, "-m", "hpcsuite", "run", str(job), "--backend", self.backend, *flags]
+        seconds, peak_host_bytes = timed(words)
+        with h5py.File(output) as file:
+            run = file["run"]
+            self.devices.add(run["device"].asstr()[0])
+            parts = {name: run[f"{name}_seconds"][0] for name in ("setup", "read", "compute", "write")}
+            return Run(output, {"command": seconds, **parts}, peak_host_bytes, run["peak_gpu_bytes"][0])
+
+
+def timed(words: list[str]) -> tuple[float, int]:
+    """A command's wall time and its peak resident bytes."""
+    start = time.perf_counter()
+    with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(words)} failed:\n{messages}")
+    return time.perf_counter() - start, usage.ru_maxrss << 10

@@ -1,0 +1,71 @@
+"""The command line, with faults put in: python -m tests.driver.faults NAME[:RANK],... run JOB.yaml ..."""
+
+import errno
+import fcntl
+import itertools
+import os
+import resource
+import signal
+import sys
+import time
+
+from hpcsuite.cli.main import main
+from hpcsuite.driver import checkpoint, destination, launcher, watchdog
+from hpcsuite.driver.link import RemoteLink
+from hpcsuite.workloads.scattering.formfactor import plan, stages
+
+
+def before(owner, name, action, skip=0):
+    original, calls = getattr(owner, name), itertools.count()
+
+    def replacement(*arguments):
+        if next(calls) >= skip:
+            action()
+        return original(*arguments)
+
+    setattr(owner, name, replacement)
+
+
+def throw(error):
+    def action():
+        raise error
+
+    return action
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def limit_file_size():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+
+def on_full_disk():
+    return throw(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+
+
+FAULTS = {
+    "slow": lambda: before(stages, "_pieces", lambda: time.sleep(0.1)),
+    "raise": lambda: before(stages, "_pieces", throw(ZeroDivisionError("planted")), skip=1),
+    "raise-in-driver": lambda: before(RemoteLink, "serve", throw(ZeroDivisionError("planted"))),
+    "exit": lambda: before(stages, "_pieces", throw(SystemExit(0)), skip=1),
+    "no-memory": lambda: before(stages, "_pieces", throw(MemoryError()), skip=1),
+    "die": lambda: before(stages, "_pieces", die, skip=2),
+    "die-publishing": lambda: before(checkpoint, "write_at", die, skip=3),
+    "disk-fills": lambda: before(os, "pwrite", on_full_disk(), skip=3),
+    "journal-fills": lambda: before(checkpoint, "sealed", on_full_disk(), skip=3),
+    "small-files": lambda: before(checkpoint.Checkpoint, "open_files", limit_file_size),
+    "other-disk": lambda: setattr(destination, "folder_for", lambda output: output.with_name("elsewhere")),
+    "other-node": lambda: setattr(watchdog, "_start_time", lambda process: None),
+    "no-locks": lambda: before(fcntl, "flock", throw(OSError(errno.ENOSYS, "no locks"))),
+}
+
+if __name__ == "__main__":
+    # Some twenty units. A run that resumes without this must keep to the stored plan.
+    plan._SMALLEST_UNIT = 4e5
+    for fault in sys.argv.pop(1).split(","):
+        name, _, rank = fault.partition(":")
+        if not rank or int(rank) == launcher.stated_rank():
+            FAULTS[name]()
+    main()
