@@ -25,9 +25,9 @@ def environment(**extra):
     return {**os.environ, "PYTHONPATH": path, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", **extra}
 
 
-def command(*words, ranks=0, faults=(), launcher_options=()):
+def command(*words, ranks=0, faults=()):
     """With no `ranks` there is no launcher. `faults` are those of tests/driver/faults.py."""
-    launcher = [mpiexec(), *launcher_options, "-n", str(ranks)] if ranks else []
+    launcher = [mpiexec(), "-n", str(ranks)] if ranks else []
     program = ["tests.driver.faults", ",".join(faults)] if faults else ["hpcsuite"]
     return [*launcher, sys.executable, "-m", *program, *map(str, words)]
 

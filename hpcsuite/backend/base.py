@@ -62,10 +62,12 @@ class Backend(ABC):
             self._modules[program] = self._load(program)
         return self._modules[program]
 
-    def load_all(self, programs: Iterable[Program]) -> None:
-        """Compiles side by side, which matters while the cache is empty."""
-        with ThreadPoolExecutor(4) as pool:
+    def warm_up(self, programs: Iterable[Program], download_bytes: int, downloads: int) -> None:
+        """Compiles the programs side by side, and meanwhile gets ready to hold so many downloads of that size."""
+        with ThreadPoolExecutor(5) as pool:
+            reserving = pool.submit(self._reserve_downloads, download_bytes, downloads)
             list(pool.map(self.module, set(programs)))
+            reserving.result()
 
     def bind_thread(self) -> None:  # noqa: B027
         """Every thread calls this before it uses the device."""
@@ -101,6 +103,9 @@ class Backend(ABC):
     @abstractmethod
     def download(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels launched so far. The result may share memory with `array`."""
+
+    def _reserve_downloads(self, size: int, count: int) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def _load(self, program: Program) -> Module: ...

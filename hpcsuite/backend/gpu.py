@@ -59,7 +59,7 @@ class GpuBackend(Backend):
         # Pools of its own leave those of a calling program alone.
         self._pool = cupy.cuda.MemoryPool()
         self._pinned_pool = cupy.cuda.PinnedMemoryPool()
-        self._peak = 0
+        self._peak = self._download_bytes = 0
 
     def bind_thread(self) -> None:
         self._device.use()
@@ -92,14 +92,24 @@ class GpuBackend(Backend):
 
     def upload(self, values: NDArray[Any]) -> Array:
         array = self.empty(values.shape, values.dtype)
-        array.set(np.ascontiguousarray(values))
+        # From pageable memory this returns once the bytes are taken, without waiting for earlier kernels.
+        contiguous = np.ascontiguousarray(values)
+        array.data.copy_from_host_async(contiguous.ctypes.data, contiguous.nbytes)
         return array
 
     def download(self, array: Array) -> NDArray[Any]:
         # Pinned memory is eight times as fast.
-        values = np.frombuffer(self._pinned_pool.malloc(array.nbytes), array.dtype, array.size).reshape(array.shape)
+        buffer = self._pinned_pool.malloc(max(array.nbytes, self._download_bytes))
+        values = np.frombuffer(buffer, array.dtype, array.size).reshape(array.shape)
         array.get(out=values)
         return values
+
+    def _reserve_downloads(self, size: int, count: int) -> None:
+        # Pinning is slow, so all downloads up to this size share the same few buffers.
+        self.bind_thread()
+        self._download_bytes = size
+        buffers = [self._pinned_pool.malloc(size) for _ in range(count)]
+        buffers.clear()
 
     def _load(self, program: Program) -> Module:
         return GpuModule(program, self._architecture)

@@ -5,7 +5,7 @@ from cupy.cuda import nvrtc
 from hpcsuite.backend.program import Program
 from hpcsuite.errors import HpcsuiteError
 
-OPTIONS = ("--std=c++17",)
+OPTIONS = ("--std=c++17", "--ftz=true")
 
 
 def version() -> str:
@@ -20,7 +20,7 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
     handle = nvrtc.createProgram(program.source(), program.path.name, [], [])
     try:
         nvrtc.compileProgram(handle, [*OPTIONS, f"--gpu-architecture=sm_{architecture}"])
-        return bytes(nvrtc.getCUBIN(handle))
+        return bytes(nvrtc.getCUBIN(handle)) + b"\0"  # CuPy drops the last byte, as if it ended a string
     except nvrtc.NVRTCError:
         log = nvrtc.getProgramLog(handle)[:4000].strip()
         raise HpcsuiteError(

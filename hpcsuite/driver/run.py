@@ -16,7 +16,7 @@ from hpcsuite.driver.provenance import provenance, rank_record
 from hpcsuite.driver.team import Team
 from hpcsuite.driver.worker import Worker
 from hpcsuite.result.contents import Annex
-from hpcsuite.workloads.contract import Stage
+from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, piece_bytes
 
 
 def run_job(team: Team, request: Request, destination: Destination, reporter: Reporter) -> Path | Annex:
@@ -35,8 +35,9 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         units, resumed = sum(stage.units for stage in stages), len(destination.finished)
         if resumed:
             reporter.say(f"resuming: {resumed:,} of {units:,} units are already done")
+        piece = min(piece_bytes(prepared.budget), max(array.size_in_bytes for array in workload.arrays(plan).values()))
         with prepared.tally.timing("setup"):
-            team.together(lambda: prepared.backend.load_all(workload.programs(plan)))
+            team.together(lambda: prepared.backend.warm_up(workload.programs(plan), piece, PIECES_IN_FLIGHT))
 
         for number, stage in enumerate(stages):
             _run_stage(team, prepared, destination, reporter, number, stage)

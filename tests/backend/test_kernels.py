@@ -3,7 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import hpcsuite
 from hpcsuite.backend import DeviceCache, Program
+from hpcsuite.cli.example import examples
+from tests import launching
 
 SAMPLE = Program(Path(__file__).with_name("sample.cu")).define(REAL="float")
 
@@ -41,3 +44,13 @@ def test_the_device_cache_drops_what_was_used_longest_ago():
     for key in "abacab":
         cache.get(key, lambda key=key: made.append(key) or np.zeros(10_000, np.uint8))
     assert made == list("abcb")
+
+
+def test_zig_builds_the_kernels_where_there_is_no_compiler(tmp_path):
+    pytest.importorskip("ziglang", reason="pip install 'hpcsuite[compiler]'")
+    bare = {"PATH": str(tmp_path), "CXX": "", "HOME": "/proc/nobody", "HPCSUITE_CACHE": str(tmp_path / "cache")}
+    job = examples()["formfactor"]
+    assert "ziglang" in launching.succeed("info", variables=bare).stdout
+    launching.succeed("run", job, "-o", tmp_path / "out.h5", "--backend", "cpu", variables=bare)
+    expected = hpcsuite.run(job, backend="cpu")["F"]
+    np.testing.assert_allclose(hpcsuite.load(tmp_path / "out.h5")["F"], expected, rtol=1e-4, atol=1e-2)

@@ -1,20 +1,11 @@
 import os
 import shlex
-import subprocess
 
 import h5py
 import pytest
 
 from tests import launching
 from tests.launching import assert_refused
-
-# With this, MPICH's launcher lets the other ranks live on, as srun does without -K.
-LENIENT = ["-disable-auto-cleanup"]
-
-
-def needs_lenient_launcher():
-    if "HYDRA" not in subprocess.run([launching.mpiexec(), "--version"], capture_output=True, text=True).stdout:
-        pytest.skip("this needs MPICH's mpiexec")
 
 
 @pytest.mark.parametrize("rank", [0, 2])
@@ -34,9 +25,9 @@ def test_a_rank_that_drops_out_ends_the_job(study, fault):
 
 @pytest.mark.parametrize(("faults", "message"), [([], "has died"), (["other-node"], "has been silent")])
 def test_a_killed_rank_ends_the_job_though_the_launcher_does_not(study, faults, message):
-    needs_lenient_launcher()
-    options = {"launcher_options": LENIENT, "variables": {"HPCSUITE_SILENCE_SECONDS": "4"}}
-    done = study.run(ranks=3, faults=["slow", "die:1", *faults], **options)
+    # The shell hides the death from the launcher, which then waits as srun does without -K.
+    each = f"{shlex.join(study.command(faults=['slow', 'die:1', *faults]))} || sleep 300"
+    done = launching.launch([launching.mpiexec(), "-n", "3", "sh", "-c", each], HPCSUITE_SILENCE_SECONDS="4")
     assert done.returncode != 0 and f"rank 1 {message}" in done.stderr
 
 

@@ -10,6 +10,9 @@ template <class T> INLINE void set_lane(T& lanes, int, T value) { lanes = value;
 template <class T> INLINE T load_lanes(const T* from) { return __ldg(from); }
 template <class T> INLINE void store_lanes(T* to, T lanes) { *to = lanes; }
 template <class T> INLINE T sum_of_lanes(T lanes) { return lanes; }
+template <class V> INLINE V least_lanes(V a, V b) { return min(a, b); }
+template <class V> INLINE V most_lanes(V a, V b) { return max(a, b); }
+INLINE bool all_lanes(bool mask) { return mask; }
 
 #else
 
@@ -42,6 +45,21 @@ template <class V> INLINE auto sum_of_lanes(V lanes) {
   }
 }
 
+template <class V> INLINE V least_lanes(V a, V b) { return a < b ? a : b; }
+template <class V> INLINE V most_lanes(V a, V b) { return a > b ? a : b; }
+
+template <class Mask> INLINE bool all_lanes(Mask mask) {
+  if constexpr (sizeof mask == 16) {
+    u64 halves[2];
+    __builtin_memcpy(halves, &mask, sizeof mask);
+    return (halves[0] & halves[1]) == ~0ull;
+  } else {
+    typename Vector<u64, sizeof mask / 2>::type halves[2];
+    __builtin_memcpy(halves, &mask, sizeof mask);
+    return all_lanes(halves[0] & halves[1]);
+  }
+}
+
 #endif
 
 template <class V> using Element = decltype(lane(V{}, 0));
@@ -49,11 +67,3 @@ template <class T> constexpr int LANES = sizeof(Lanes<T>) / sizeof(T);
 
 // Subtracting zero, unlike adding it, changes no number, so the compiler drops it.
 template <class V> INLINE V splat(Element<V> value) { return value - V{}; }
-
-#if ON_GPU
-template <class V> INLINE V least_lanes(V a, V b) { return min(a, b); }
-template <class V> INLINE V most_lanes(V a, V b) { return max(a, b); }
-#else
-template <class V> INLINE V least_lanes(V a, V b) { return a < b ? a : b; }
-template <class V> INLINE V most_lanes(V a, V b) { return a > b ? a : b; }
-#endif

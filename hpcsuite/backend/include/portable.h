@@ -18,11 +18,20 @@ using real = REAL;
 #define ON_GPU 1
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_ON_GPU(times) PRAGMA(unroll times)
 #define MATH(name) ::name
 
 struct Span { i64 end; };
 
-#define KERNEL(name, ...) extern "C" __global__ void name(Span span, __VA_ARGS__)
+// A program may ask for room for this many blocks of 128 threads on each multiprocessor, at the price of registers.
+#ifdef RESIDENT_BLOCKS
+#define LAUNCH_BOUNDS __launch_bounds__(128, RESIDENT_BLOCKS)
+#else
+#define LAUNCH_BOUNDS
+#endif
+
+#define KERNEL(name, ...) extern "C" __global__ void LAUNCH_BOUNDS name(Span span, __VA_ARGS__)
 #define FOR_EACH(i) \
   for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < span.end; i += gridDim.x * (i64)blockDim.x)
 
@@ -31,6 +40,7 @@ struct Span { i64 end; };
 #define ON_GPU 0
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 64")
+#define UNROLL_ON_GPU(times)
 #define MATH(name) __builtin_##name
 
 #if defined(__AVX512F__)

@@ -5,7 +5,7 @@ from pathlib import Path
 from hpcsuite.backend import Program
 
 CLUSTER = 256
-GRID_ROWS, GRID_COLUMNS = 4, 4
+GRID_ROWS, GRID_COLUMNS = 4, 8
 TABLE_HEAD = 3
 PRODUCT_ROWS, PRODUCT_VECTORS = 4, 2
 FORMS = ("box", "ellipsoid", "cylinder", "cone")
@@ -25,7 +25,8 @@ def surface_sum(double: bool, exact: bool, near_origin: bool = False, complex_q:
 
 
 def centroid_grid(double: bool) -> Program:
-    return _program("centroid_grid", double).define(CLUSTER=CLUSTER, EXACT=0, ROWS=GRID_ROWS, COLUMNS=GRID_COLUMNS)
+    program = _program("centroid_grid", double).define(RESIDENT_BLOCKS=2 if double else 3)
+    return program.define(CLUSTER=CLUSTER, EXACT=0, ROWS=GRID_ROWS, COLUMNS=GRID_COLUMNS)
 
 
 def closed_form(form: str, complex_q: bool = False) -> Program:

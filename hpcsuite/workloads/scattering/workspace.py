@@ -1,6 +1,7 @@
 """How a rank's budget is divided among the scattering kernels' arrays."""
 
 from hpcsuite.backend import Backend, DeviceCache
+from hpcsuite.workloads.contract import piece_bytes
 
 _MOST_WORKING_BYTES = 1 << 30  # more gains nothing, and this keeps every item number within 32 bits
 
@@ -15,5 +16,5 @@ class Workspace:
         """For the triangles of one launch."""
         self.working_bytes = min(int(0.25 * budget), _MOST_WORKING_BYTES)
         """For what one block needs besides."""
-        self.piece_bytes = budget // 32
+        self.piece_bytes = piece_bytes(budget)
         """For each of the finished blocks that wait to be written."""

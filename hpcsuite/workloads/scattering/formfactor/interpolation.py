@@ -19,6 +19,7 @@ from hpcsuite.workloads.scattering.workspace import Workspace
 from hpcsuite.workloads.tiling import Box, Tiling, divide_up, round_up, shape_of, shrink_to_fit, start_of
 
 _PADDED_REALS = 32  # a whole number of items for any vector width
+_SHARED_TABLE = 16 << 20
 
 
 def node_axes(axes: Axes, level: Level) -> list[NDArray[np.float64]]:
@@ -67,9 +68,20 @@ class InterpolatedRegion(Region):
             along_y = self._contracted(self._node_values(nodes), tables[1], y)
             length = along_y.shape[-1]
             along_x = self._contracted(along_y.reshape(1, len(nodes[0]), y * length), tables[0], x)
-            with_pitches = [item for table in tables for item in (table, table.shape[1])]
             items = divide_up(x * y, PRODUCT_ROWS) * divide_up(z, self._width)
-            arguments = (along_x, length, len(nodes[2]), *with_pitches, x, y, z, int(number > 0), values)
+            arguments = (
+                along_x,
+                length,
+                len(nodes[2]),
+                *tables[0],
+                *tables[1],
+                *tables[2],
+                x,
+                y,
+                z,
+                int(number > 0),
+                values,
+            )
             self._kernels.launch("expand_along_z", items, *arguments, grain=64)
         return values
 
@@ -82,16 +94,14 @@ class InterpolatedRegion(Region):
     def _bytes_for(self, sides: Shape) -> int:
         x, y, z, kx, ky, kz = sides
         stages = (2 * kx * ky + kx * y + x * y) * round_up(kz, _PADDED_REALS // 2) + x * y * z
-        tables = sum((TABLE_HEAD + 2 + sides[3 + axis]) * round_up(sides[axis], _PADDED_REALS) for axis in range(3))
-        return stages * self.dtype.itemsize + tables * self._real.itemsize
+        tables = sum(_table_bytes(sides[axis], sides[3 + axis], self._real) for axis in range(3))
+        return stages * self.dtype.itemsize + tables
 
-    def _contracted(self, rows: Array, table: Array, count: int) -> Array:
+    def _contracted(self, rows: Array, table: tuple[Array, int], count: int) -> Array:
         batches, node_count, length = rows.shape
         out = self.backend.empty([batches, count, length], self.dtype)
         items = batches * divide_up(count, 2 * PRODUCT_ROWS) * (2 * length // self._width)
-        self._kernels.launch(
-            "contract_rows", items, rows, table, table.shape[1], node_count, count, length, out, grain=64
-        )
+        self._kernels.launch("contract_rows", items, rows, *table, node_count, count, length, out, grain=64)
         return out
 
     def _node_values(self, nodes: Box) -> Array:
@@ -103,23 +113,39 @@ class InterpolatedRegion(Region):
 
         return self.workspace.cache.get((id(self), nodes), make)
 
-    def _table(self, axis: int, side: range, nodes: range) -> Array:
+    def _table(self, axis: int, side: range, nodes: range) -> tuple[Array, int]:
+        """The table from the side's first column on, and its pitch."""
+        # One table for the whole axis serves every tile, and saves each an upload and a launch.
+        span = range(len(self.axes[axis]))
+        too_large = _table_bytes(len(span), len(nodes), self._real) > min(self.workspace.batch_bytes / 8, _SHARED_TABLE)
+        if self._keeps_points[axis] or too_large:
+            span = side
+        pitch = _pitch(len(span))
+
         def make() -> Array:
-            points = self.backend.upload(self.axes[axis][side.start : side.stop])
+            points = self.backend.upload(self.axes[axis][span.start : span.stop])
             if self._keeps_points[axis]:
-                source = (points, 0, nodes.start - side.start)
+                source = (points, 0, nodes.start - span.start)
             else:
                 source = (self._nodes_of(axis), self._counts[axis], nodes.start)
-            pitch = round_up(len(side), _PADDED_REALS)
-            table = self.backend.empty([TABLE_HEAD + len(nodes), pitch], self._real)
-            arguments = (points, len(side), pitch, *source, len(nodes), self._centre[axis], self._scale, table)
+            table = self.backend.empty([(TABLE_HEAD + len(nodes)) * pitch], self._real)
+            arguments = (points, len(span), pitch, *source, len(nodes), self._centre[axis], self._scale, table)
             self._kernels.launch("make_table", pitch, *arguments, grain=max(32, math.ceil(1e5 / self._counts[axis])))
             return table
 
-        return self.workspace.cache.get((id(self), axis, side, nodes), make)
+        table = self.workspace.cache.get((id(self), axis, span, nodes), make)
+        return (table if side.start == span.start else table[side.start - span.start :]), pitch
 
     def _nodes_of(self, axis: int) -> Array:
         def make() -> Array:
             return self.backend.upload(nodes_and_weights(self.axes[axis], self._counts[axis]))
 
         return self.workspace.cache.get((id(self), axis), make)
+
+
+def _pitch(points: int) -> int:
+    return round_up(points, _PADDED_REALS) + _PADDED_REALS  # an item may start at the last point
+
+
+def _table_bytes(points: int, nodes: int, real: np.dtype[Any]) -> int:
+    return (TABLE_HEAD + nodes) * _pitch(points) * real.itemsize + 8 * points

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.contents import Shape
+from hpcsuite.workloads.contract import LARGEST_PIECE
 from hpcsuite.workloads.scattering.bodies import Body
 from hpcsuite.workloads.scattering.chebyshev import node_counts
 from hpcsuite.workloads.scattering.programs import GRID_ROWS
@@ -24,14 +25,15 @@ TOLERANCE = {False: 1e-6, True: 1e-12}
 
 _SHRINK = 4  # from one level to the next; it magnifies rounding errors by its square
 _MOST_LEVELS = 24
-_TILE_BYTES = 8 << 20
 _MOST_TILE_PLANES = 32
 
 # Costs are in single-precision centroid terms.
 _PRODUCT_COST = 0.25  # of a complex value times a weight
+_INTERPOLATED_POINT = 50
 _LEVEL_COST = 2e7
 _CHEAP_POINT = 600  # such points take less time to compute than to write
-_SMALLEST_UNIT = 5e6
+_SMALLEST_UNIT, _LARGEST_UNIT = 1e6, 8e9
+_MOST_UNITS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +62,12 @@ def within(axes: Axes, half_width: float) -> list[NDArray[np.float64]]:
 
 def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bool) -> Plan:
     shape = tuple(map(len, axes))
-    direct = Plan(tile=_tile(shape, point_cost, double))
+    direct = Plan(tile=_tile(shape, _unit_points(math.prod(shape), point_cost), double))
     if method == "direct" or (method == "auto" and point_cost <= _CHEAP_POINT):
         return direct
 
-    tile = _tile(shape, 50, double)
-    levels: list[Level] = []
+    tile = _tile(shape, _unit_points(math.prod(shape), _INTERPOLATED_POINT), double)
+    levels: list[tuple[float, Shape]] = []
     half_width = math.inf
     while len(levels) < _MOST_LEVELS and (points := math.prod(map(len, covered := within(axes, half_width)))):
         inner = max(float(np.abs(axis).max()) for axis in covered) / _SHRINK
@@ -77,9 +79,13 @@ def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bo
         saved = (points - math.prod(map(len, within(covered, inner)))) * point_cost
         if cost >= saved and (levels or method == "auto"):
             break
-        levels.append(Level(half_width=half_width, nodes=nodes, tile=_tile(nodes, point_cost, double)))
+        levels.append((half_width, nodes))
         half_width = inner
-    return Plan(tile=tile, levels=tuple(levels), direct_half_width=half_width) if levels else direct
+    if not levels:
+        return direct
+    per_unit = _unit_points(sum(math.prod(nodes) for _, nodes in levels), point_cost)
+    tiled = (Level(half_width=width, nodes=nodes, tile=_tile(nodes, per_unit, double)) for width, nodes in levels)
+    return Plan(tile=tile, levels=tuple(tiled), direct_half_width=half_width)
 
 
 def _product_cost(shape: Shape, nodes: Shape, tile: Shape) -> float:
@@ -89,15 +95,16 @@ def _product_cost(shape: Shape, nodes: Shape, tile: Shape) -> float:
     return _PRODUCT_COST * per_tile * math.prod(shape) / (x * y * z)
 
 
-def _tile(shape: Shape, point_cost: float, double: bool) -> Shape:
-    """Both the number of units and their size grow as the root of the work.
+def _unit_points(points: int, point_cost: float) -> int:
+    """A small job has a few small units, and a large one many, each long enough to fill a GPU."""
+    work = points * point_cost
+    return math.ceil(points / min(max(1.0, math.cbrt(work / _SMALLEST_UNIT), work / _LARGEST_UNIT), _MOST_UNITS))
 
-    Tiles have whole rows along z where they can, since those are written fastest.
-    """
+
+def _tile(shape: Shape, points: int, double: bool) -> Shape:
+    """Tiles have whole rows along z where they can, since those are written fastest."""
     nx, ny, nz = shape
-    total = nx * ny * nz
-    units = max(1.0, math.sqrt(total * point_cost / _SMALLEST_UNIT))
-    points = max(1, min(math.ceil(total / units), _TILE_BYTES // (16 if double else 8)))
+    points = min(points, LARGEST_PIECE // (16 if double else 8))
     x = min(points, divide_up(nx, divide_up(nx, _MOST_TILE_PLANES)))
     if x * ny * nz <= points:
         return min(nx, points // (ny * nz)), ny, nz

@@ -37,7 +37,7 @@ KERNEL(sum_on_grid, const double* axes, u32 nx, u32 ny, u32 nz, i32 w, const rea
       Complex<V> sum[ROWS][COLUMNS] = {};
       const real* fields = triangles + cluster * FIELDS * CLUSTER;
       const real *on_u = fields + u * CLUSTER, *on_v = fields + v * CLUSTER, *on_w = fields + w * CLUSTER;
-      for (int t = 0, end = triangles_in(cluster, triangle_count); t < end; t += LANES<real>) {
+      UNROLL_ON_GPU(2) for (int t = 0, end = triangles_in(cluster, triangle_count); t < end; t += LANES<real>) {
         auto field = [&](const real* on_axis, int first) { return load_lanes(on_axis + first * CLUSTER + t); };
         V normal_u = field(on_u, NORMAL), normal_v = field(on_v, NORMAL), normal_w = field(on_w, NORMAL);
         V position_u = field(on_u, POSITION), position_v = field(on_v, POSITION), position_w = field(on_w, POSITION);

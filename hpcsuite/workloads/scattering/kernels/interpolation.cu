@@ -1,7 +1,8 @@
 // From values at Chebyshev nodes to a block of the grid, by one matrix product along each axis.
 //
 // An axis's table is [TABLE_HEAD + nodes][pitch], with a column for each point: the cosine and sine of q times the
-// body's centre, (q / scale)^2, then each node's weight. Pitches and rows of nodes are multiples of 32 reals.
+// body's centre, (q / scale)^2, then each node's weight. Items may read 32 columns past the last point.
+// Rows of nodes are padded to a multiple of 32 reals.
 #include "trigonometry.h"
 
 using V = Lanes<real>;

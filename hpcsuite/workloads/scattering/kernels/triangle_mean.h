@@ -28,9 +28,11 @@ template <bool LESS_LINEAR, class Number> INLINE auto psi(Number x) {
   Number s = x * x, zero{}, one = constant<Number>(1), linear = x * constant<Number>(0.5);
   Number cubic = -x * s * alternating_series<4, TERMS>(s), quadratic = s * alternating_series<3, TERMS>(s);
   auto series = plus_i(LESS_LINEAR ? cubic : cubic + linear, quadratic);
+  auto small = squared_modulus(x) < real_part(one);
+  if (all_lanes(small)) return series;
   auto closed = (plus_i(one, x) - exp_i(x)) * reciprocal(x);
   if (LESS_LINEAR) closed = closed - plus_i(linear, zero);
-  return choose(squared_modulus(x) < real_part(one), series, closed);
+  return choose(small, series, closed);
 }
 
 // The mean without its factor exp(i b); with LESS_ONE, less 1.
