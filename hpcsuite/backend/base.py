@@ -13,6 +13,8 @@ from hpcsuite.backend.program import Parameter, Program
 Array: TypeAlias = Any
 """A NumPy array on the CPU back end, a CuPy array on the GPU."""
 
+_INTEGER = (int, np.integer)
+
 
 class Module(ABC):
     """A compiled program."""
@@ -38,7 +40,7 @@ class Module(ABC):
                 raise TypeError(f"{kernel}: {parameter.name} must be a contiguous device array of {parameter.dtype}")
             return value
         if parameter.dtype.kind in "iu":
-            if not isinstance(value, int | np.integer):
+            if not isinstance(value, _INTEGER):
                 raise TypeError(f"{kernel}: {parameter.name} must be an integer, got {value!r}")
             value = int(value)  # NumPy refuses a Python integer that does not fit, but wraps its own
         return parameter.dtype.type(value)

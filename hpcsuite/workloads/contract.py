@@ -21,7 +21,7 @@ Plan = TypeVar("Plan")
 LEAST_BUDGET = 256 << 10
 PIECES_IN_FLIGHT = 4
 """The driver holds up to this many pieces at once, while it writes one and the next is computed."""
-LARGEST_PIECE = 16 << 20
+LARGEST_PIECE = 32 << 20
 
 
 def piece_bytes(budget: int) -> int:

@@ -46,6 +46,7 @@ def on_full_disk():
 
 
 FAULTS = {
+    "none": lambda: None,
     "slow": lambda: before(stages, "_pieces", lambda: time.sleep(0.1)),
     "raise": lambda: before(stages, "_pieces", throw(ZeroDivisionError("planted")), skip=1),
     "raise-in-driver": lambda: before(RemoteLink, "serve", throw(ZeroDivisionError("planted"))),

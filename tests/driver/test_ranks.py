@@ -9,7 +9,7 @@ from tests import launching
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_any_number_of_ranks_gives_the_same_result(study_on_each_backend, ranks):
     study = study_on_each_backend
-    done = study.run(ranks=ranks)
+    done = study.run(ranks=ranks, faults=["none"])
     run = study.check(done)
     assert (run["backend"], run["ranks"]) == (study.backend, ranks)
     assert done.stdout.count(f"back end: {study.backend}") == 1
@@ -20,7 +20,7 @@ def test_any_number_of_ranks_gives_the_same_result(study_on_each_backend, ranks)
 
 @pytest.mark.parametrize("options", [[], ["--single-writer"]])
 def test_ranks_divide_a_budget_that_forces_many_blocks(study_on_each_backend, options):
-    run = study_on_each_backend.check(study_on_each_backend.run("--memory", "900K", *options, ranks=3))
+    run = study_on_each_backend.check(study_on_each_backend.run("--memory", "900K", *options, ranks=3, faults=["none"]))
     assert list(run["budget_bytes"]) == [300 << 10] * 3
     assert run["peak_gpu_bytes"].max() <= 300 << 10
 

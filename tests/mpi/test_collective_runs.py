@@ -13,7 +13,7 @@ JOB = {
     "workload": "formfactor",
     "shape": {"type": "box", "length": 8, "width": 5, "height": 3},
     "method": "interpolated",
-    "q": {"x": [0, 0.1], "y": {"min": -1, "max": 1, "points": 1200}, "z": {"min": 0, "max": 2, "points": 900}},
+    "q": {"x": [0, 0.1], "y": {"min": -1, "max": 1, "points": 3000}, "z": {"min": 0, "max": 2, "points": 2000}},
 }
 
 

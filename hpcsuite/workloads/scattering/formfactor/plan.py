@@ -32,7 +32,7 @@ _PRODUCT_COST = 0.25  # of a complex value times a weight
 _INTERPOLATED_POINT = 50
 _LEVEL_COST = 2e7
 _CHEAP_POINT = 600  # such points take less time to compute than to write
-_SMALLEST_UNIT, _LARGEST_UNIT = 1e6, 8e9
+_SMALLEST_UNIT, _LARGEST_UNIT = 1e7, 1.6e10
 _MOST_UNITS = 1 << 20
 
 
