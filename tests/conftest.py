@@ -9,15 +9,20 @@ from hpcsuite.backend.gpu_probe import NoGpuError, gpu_count, open_gpu
 DATA = Path(os.environ.get("HPCSUITE_TEST_DATA", Path(__file__).parents[1] / ".cache" / "data"))
 
 
+def outside_file(path):
+    if not path.exists():
+        pytest.skip(f"{path.name} is missing: run scripts/fetch-data")
+    return path.resolve()
+
+
 @pytest.fixture(scope="session")
 def cgal_mesh():
-    def find(name):
-        path = DATA / "meshes" / name
-        if not path.exists():
-            pytest.skip(f"{name} is missing: run scripts/fetch-data")
-        return path.resolve()
+    return lambda name: outside_file(DATA / "meshes" / name)
 
-    return find
+
+@pytest.fixture(scope="session")
+def sequence_file():
+    return lambda name: outside_file(DATA / "sequences" / name)
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -35,8 +35,11 @@ class WarningReporter(Reporter):
 
 
 class ConsoleReporter(Reporter):
+    def __init__(self, status: TextIO | None = None) -> None:
+        self._status = status or sys.stdout
+
     def say(self, text: str) -> None:
-        _print(text, sys.stdout)
+        _print(text, self._status)
 
     def notice(self, text: str) -> None:
         _print(f"notice: {text}", sys.stderr)

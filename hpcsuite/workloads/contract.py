@@ -1,9 +1,9 @@
 """What the driver asks of a workload. A workload never learns of ranks, MPI or CuPy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -108,6 +108,11 @@ class Workload(ABC, Generic[Settings, Plan]):
     @abstractmethod
     def all_programs() -> list[Program]:
         """Every variant of every kernel file."""
+
+    @staticmethod
+    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+        """The formats of `hpcsuite export`, the default first."""
+        return {}
 
     @staticmethod
     @abstractmethod
