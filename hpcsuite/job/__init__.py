@@ -5,6 +5,7 @@ from hpcsuite.job.constraints import Bounds, Count, SettingError
 from hpcsuite.job.loader import Job, load_job
 from hpcsuite.job.paths import InputFile
 from hpcsuite.job.plain import input_files, to_plain
+from hpcsuite.job.text_file import decode_text
 from hpcsuite.job.units import Angle, Length, Quantity, Wavevector
 from hpcsuite.job.yaml_writer import to_yaml
 
@@ -18,6 +19,7 @@ __all__ = [
     "Quantity",
     "SettingError",
     "Wavevector",
+    "decode_text",
     "format_bytes",
     "input_files",
     "load_job",

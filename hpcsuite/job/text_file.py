@@ -41,10 +41,15 @@ def read_text(path: Path, origin: Origin) -> str:
             raise origin.error(f"this is {name}, not a YAML job")
     if len(data) > MAX_FILE_BYTES:
         raise origin.error(f"the file is larger than {format_bytes(MAX_FILE_BYTES)}, the limit for a job")
-    text = _decode(data)
+    text = decode_text(data)
     if "\0" in text:
         raise origin.error("this is a binary file, not a YAML job")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, UTF-16, UTF-32 or Windows Latin as text, with LF for every kind of line end."""
+    return _decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(data: bytes) -> str:
