@@ -1,0 +1,91 @@
+"""Bytes that can be read by range."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.backend import machine
+from hpcsuite.errors import InputError
+
+Bytes: TypeAlias = NDArray[np.uint8]
+
+FIRST_WINDOW = 1 << 13
+LARGEST_WINDOW = 1 << 21
+_BYTES_PER_THREAD = 1 << 22
+_MOST_THREADS = 8
+
+
+class ByteSource(Protocol):
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, count: int) -> Bytes:
+        """Exactly `count` bytes. The readers never ask beyond `size`, and never change the result."""
+
+
+class PlainFile:
+    """A regular file. It keeps no descriptor, so that it can be sent to other ranks."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.name = str(path)
+        try:
+            self.size = self.path.stat().st_size
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+
+    def read(self, offset: int, count: int) -> Bytes:
+        data = np.empty(max(0, min(count, self.size - offset)), np.uint8)
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                if len(data) < 2 * _BYTES_PER_THREAD:
+                    self._fill(file.fileno(), offset, data)
+                else:
+                    self._fill_by_threads(file.fileno(), offset, data)
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+        return data
+
+    def _fill_by_threads(self, descriptor: int, offset: int, data: Bytes) -> None:
+        # One thread copies from the page cache at a fraction of the memory's rate.
+        threads = min(len(data) // _BYTES_PER_THREAD, len(machine.allowed_cores()), _MOST_THREADS)
+        share = -(-len(data) // threads)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = range(0, len(data), share)
+            list(pool.map(lambda at: self._fill(descriptor, offset + at, data[at : at + share]), parts))
+
+    def _fill(self, descriptor: int, offset: int, data: Bytes) -> None:
+        done = 0
+        while done < len(data):
+            count = os.preadv(descriptor, [data[done:].data], offset + done)
+            if count == 0:
+                now = os.fstat(descriptor).st_size
+                raise InputError(f"{self.name}: the file shrank from {self.size:,} to {now:,} bytes while it was read")
+            done += count
+
+
+def unreadable(name: str, error: OSError) -> InputError:
+    return InputError(f"{name}: cannot read the file: {error.strerror or error}")
+
+
+def read_between(source: ByteSource, begin: int, end: int) -> Bytes:
+    """The part of the range that the source has."""
+    begin, end = max(begin, 0), min(end, source.size)
+    return source.read(begin, end - begin) if begin < end else np.empty(0, np.uint8)
+
+
+def windows(begin: int, end: int) -> Iterator[tuple[int, int]]:
+    """Cuts a range into growing parts: a search that ends soon reads little, and a long one in bounded memory."""
+    size = FIRST_WINDOW
+    while begin < end:
+        yield begin, min(begin + size, end)
+        begin, size = begin + size, min(4 * size, LARGEST_WINDOW)

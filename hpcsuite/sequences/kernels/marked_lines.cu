@@ -1,0 +1,125 @@
+// FASTA and FASTQ, a tile of text for each item. A marked line is one whose first solid byte is one of two markers.
+#include "text_index.h"
+
+struct Masks { u64 line_ends, solid, illegal; };
+
+INLINE Masks classify(Text text, i64 begin, u32 forbidden) {
+  u64 words[8], line_ends = 0, solid = 0, any_illegal = 0, illegal = 0;
+  text.load_chunk(begin, words);
+  UNROLL for (int i = 0; i < 8; i++) {
+    u64 is_solid = ~(between(words[i], '\t', '\r') | equal_to(words[i], ' '));
+    line_ends |= to_mask(is_line_end(words[i]), i);
+    solid |= to_mask(is_solid, i);
+    words[i] = is_solid & (~between(words[i], '!', '~') | equal_to(words[i], forbidden));
+    any_illegal |= words[i];
+  }
+  if (any_illegal & TOP_BITS) {
+    UNROLL for (int i = 0; i < 8; i++) illegal |= to_mask(words[i], i);
+  }
+  u64 marks = text.byte_order_marks(begin, illegal);
+  return {line_ends, solid & ~marks, illegal & ~marks};
+}
+
+// Fills `chunks`, and `tiles` with what each tile knows alone: its own first places, and its count of solid bytes.
+KERNEL(index_tiles, const u8* bytes, i64 size, u32 forbidden, u64* chunks, i64* tiles) {
+  FOR_EACH(tile) {
+    i64 first[4] = {size, size, size, size}, rank = 0;
+    for (i64 chunk = tile * CHUNKS_PER_TILE; chunk < (tile + 1) * CHUNKS_PER_TILE; chunk++) {
+      Masks masks = classify({bytes, size}, chunk * CHUNK_BYTES, forbidden);
+      u64 of_kind[4] = {masks.line_ends, masks.solid, masks.illegal, ~masks.solid};
+      UNROLL for (int kind = 0; kind < 4; kind++) {
+        if (kind != NOT_SOLID) chunks[CHUNK_FIELDS * chunk + kind] = of_kind[kind];
+        first[kind] = least(first[kind], of_kind[kind] ? chunk * CHUNK_BYTES + lowest_bit(of_kind[kind]) : size);
+      }
+      chunks[CHUNK_FIELDS * chunk + RANK_IN_TILE] = rank;
+      rank += count_bits(masks.solid);
+    }
+    UNROLL for (int kind = 0; kind < 4; kind++) tiles[kind * tile_row_length(size) + tile] = first[kind];
+    tiles[TILE_RANK * tile_row_length(size) + tile] = rank;
+  }
+}
+
+// Visits the marker of each marked line that begins in the tile.
+template <class Visit> INLINE void for_markers(const TextIndex& index, i64 tile, u32 marker, u32 other, Visit visit) {
+  u64 carry = tile == 0 ? 1 : index.mask(LINE_END, tile * CHUNKS_PER_TILE - 1) >> 63;
+  for (i64 chunk = tile * CHUNKS_PER_TILE; chunk < (tile + 1) * CHUNKS_PER_TILE; chunk++) {
+    u64 ends = index.mask(LINE_END, chunk);
+    for (u64 begins = (ends << 1 | carry) & ~ends; begins; begins &= begins - 1) {
+      i64 begin = chunk * CHUNK_BYTES + lowest_bit(begins), first = index.next(SOLID, begin);
+      u32 byte = index.text[first];
+      if ((byte == marker || byte == other) && (first == begin || first < index.next(LINE_END, begin))) visit(first);
+    }
+    carry = ends >> 63;
+  }
+}
+
+KERNEL(count_marked, const u8* bytes, i64 size, const u64* chunks, const i64* tiles, u32 marker, u32 other,
+       i64* counts) {
+  FOR_EACH(tile) {
+    i64 count = 0;
+    for_markers({{bytes, size}, chunks, tiles}, tile, marker, other, [&](i64) { count++; });
+    counts[tile] = count;
+  }
+}
+
+// table[6][lines] holds the fields of the Python class MarkedLines, in their order.
+KERNEL(list_marked, const u8* bytes, i64 size, const u64* chunks, const i64* tiles, u32 marker, u32 other,
+       const i64* lines_before, i64 lines, u8* markers, i64* table) {
+  TextIndex index{{bytes, size}, chunks, tiles};
+  FOR_EACH(tile) {
+    i64 line = lines_before[tile];
+    for_markers(index, tile, marker, other, [&](i64 at) {
+      i64 end = index.next(LINE_END, at), name = least(index.next(SOLID, at + 1), end);
+      i64 name_length = index.next(NOT_SOLID, name) - name;
+      i64 fields[6] = {at, index.rank(at), index.rank(end), end, name_length, index.next(ILLEGAL, end)};
+      UNROLL for (int field = 0; field < 6; field++) table[field * lines + line] = fields[field];
+      markers[line++] = bytes[at];
+    });
+  }
+}
+
+// Letters from 'a' to 'z' lose `case_bit`.
+template <int COUNT> INLINE void copy_bytes(const u8* __restrict__ from, u8* __restrict__ to, u8 case_bit) {
+  UNROLL_ON_GPU(16)
+  for (int i = 0; i < COUNT; i++) to[i] = from[i] ^ ((u8)(from[i] - 'a') < 26 ? case_bit : 0);
+}
+
+INLINE void copy_run(const u8* from, u8* to, int count, u8 case_bit) {
+  constexpr int STEP = 16;
+  if (count < STEP) {
+    for (int i = 0; i < count; i++) copy_bytes<1>(from + i, to + i, case_bit);
+    return;
+  }
+  // The last step overlaps the one before, which spares a tail of single bytes.
+  for (int i = 0; i < count - STEP; i += STEP) copy_bytes<STEP>(from + i, to + i, case_bit);
+  copy_bytes<STEP>(from + count - STEP, to + count - STEP, case_bit);
+}
+
+INLINE i64 first_above(const i64* sorted, i64 count, i64 value) {
+  i64 low = 0;
+  while (low < count) {
+    i64 middle = (low + count) / 2;
+    if (sorted[middle] > value) count = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+// Piece p is the solid bytes from begins[p] on that fill `out` from starts[p] to starts[p + 1]. Pieces do not overlap.
+KERNEL(copy_pieces, const u8* bytes, i64 size, const u64* chunks, const i64* tiles, const i64* begins,
+       const i64* starts, i64 pieces, u8 case_bit, u8* out) {
+  TextIndex index{{bytes, size}, chunks, tiles};
+  FOR_EACH(tile) {
+    i64 tile_begin = tile * TILE_BYTES, tile_end = least(tile_begin + TILE_BYTES, size);
+    i64 piece = most<i64>(first_above(begins, pieces, tile_begin) - 1, 0);
+    for (; piece < pieces && begins[piece] < tile_end; piece++) {
+      i64 at = most(begins[piece], tile_begin), to = starts[piece], to_end = starts[piece + 1];
+      if (at > begins[piece]) to += index.rank(at) - index.rank(begins[piece]);
+      while (to < to_end && (at = index.next(SOLID, at)) < tile_end) {
+        int count = least(least(index.next(NOT_SOLID, at), tile_end) - at, to_end - to);
+        copy_run(bytes + at, out + to, count, case_bit);
+        at += count, to += count;
+      }
+    }
+  }
+}

@@ -1,0 +1,99 @@
+"""Cuts a file into ranges of whole records, and reads them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpcsuite.backend import Backend
+from hpcsuite.errors import InputError
+from hpcsuite.sequences.byte_source import FIRST_WINDOW, ByteSource
+from hpcsuite.sequences.fasta import Fasta
+from hpcsuite.sequences.fastq import Fastq
+from hpcsuite.sequences.faults import Fault, error_at, record_error, shown
+from hpcsuite.sequences.format import Format
+from hpcsuite.sequences.gathering import gather
+from hpcsuite.sequences.host_text import first_solid, line_from
+from hpcsuite.sequences.records import Records, no_records, starts_of
+from hpcsuite.sequences.text_lines import TextLines
+
+
+class SequenceFile:
+    def __init__(self, source: ByteSource, lines: bool) -> None:
+        self.source = source
+        self._format = TextLines(source) if lines else _sniff(source)
+
+    def boundary(self, offset: int) -> int:
+        """The first record start at or after `offset`; 0 for 0, and the size if there is none."""
+        if offset <= 0:
+            return 0
+        size = self.source.size
+        batches = self._format.record_starts(offset, size) if offset < size else ()
+        return next((int(starts[0]) for starts in batches if len(starts)), size)
+
+    def blocks(self, begin: int, end: int, most_bytes: int) -> Iterator[tuple[int, int]]:
+        """Ranges that cover the records which start between two offsets. One above `most_bytes` is a single record.
+
+        The blank lines or comments that open a file may make a range without records.
+        """
+        begin, end = self.boundary(begin), self.boundary(end)
+        while begin < end:
+            limit = begin + most_bytes
+            stop = end if end <= limit else self._last_start(begin, limit) or self.boundary(max(limit, begin) + 1)
+            yield begin, stop
+            begin = stop
+
+    def read(self, backend: Backend, begin: int, end: int) -> Records:
+        """The records between two boundaries."""
+        if begin >= end:
+            return no_records(backend, self._format.letter_type, end)
+        try:
+            records = self._format.parse(backend, self.source.read(begin, end - begin))
+        except Fault as fault:
+            raise self._error(begin + fault.place, fault.cause) from None
+        np.add(records.offsets, begin, out=records.offsets)
+        return records
+
+    def read_records(self, backend: Backend, begins: ArrayLike, ends: ArrayLike) -> Records:
+        """Distinct records in file order, each given by two neighbouring `offsets` of an earlier read."""
+        begins, ends = np.asarray(begins, np.int64), np.asarray(ends, np.int64)
+        if len(begins) == 0:
+            return no_records(backend, self._format.letter_type, 0)
+        try:
+            return self._format.parse(backend, gather(self.source, begins, ends))
+        except Fault as fault:
+            starts = starts_of(ends - begins)
+            record = np.searchsorted(starts, fault.place, side="right") - 1
+            raise self._error(int(begins[record] + fault.place - starts[record]), fault.cause) from None
+
+    def _last_start(self, after: int, limit: int) -> int | None:
+        end, back = limit + 1, FIRST_WINDOW
+        while end > after + 1:
+            begin = max(end - back, after + 1)
+            if lasts := [int(starts[-1]) for starts in self._format.record_starts(begin, end) if len(starts)]:
+                return lasts[-1]
+            end, back = begin, 8 * back
+        return None
+
+    def _error(self, offset: int, cause: str) -> InputError:
+        number = start = 0
+        # Up to the next record, so that FASTQ's walk gets to see all of this one.
+        for starts in self._format.record_starts(0, self.source.size):
+            if passed := int(np.searchsorted(starts, offset, side="right")):
+                number, start = number + passed, int(starts[passed - 1])
+            if passed < len(starts):
+                break
+        if number == 0:
+            return error_at(self.source, offset, cause)
+        return record_error(self.source, offset, number, self._format.name_at(start), cause)
+
+
+def _sniff(source: ByteSource) -> Format:
+    first = first_solid(source)
+    line = line_from(source, first)
+    if line.startswith(b"@"):
+        return Fastq(source)
+    if line[:1] in (b">", b";", b""):
+        return Fasta(source)
+    cause = f"this is neither FASTA nor FASTQ, which begin with '>' or '@', but it begins with '{shown(line)}'"
+    raise error_at(source, first, f"{cause}; for one string on each line, set format: lines")
