@@ -26,12 +26,19 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     _add_job_options(command("run", "run a job, alone or under mpiexec or srun"))
     _add_job_options(command("check", "check a job, and print its plan, memory and output size"))
 
+    _add_search_options(command("lcs", "search a database for the sequences most like each query, and print the hits"))
+
     show = command("show", "print what a result holds")
     show.add_argument("result", type=Path, metavar="RESULT.h5")
 
     plot = command("plot", "draw a result")
     plot.add_argument("result", type=Path, metavar="RESULT.h5")
     plot.add_argument("-o", "--output", type=Path, metavar="PICTURE.png", help="default: beside the result")
+
+    export = command("export", "write a result as a table")
+    export.add_argument("result", type=Path, metavar="RESULT.h5")
+    export.add_argument("--format", metavar="FORMAT", help="for lcs: tsv, the default, or blast")
+    export.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: the standard output")
 
     command("info", "print the MPI library, GPUs and compiler found, and what to fix")
 
@@ -45,10 +52,51 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", type=Path, metavar="JOB.yaml")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="default: JOB.h5, beside the job")
     parser.add_argument(
+        "--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE", help="change a key: q.y.points=64"
+    )
+    _add_machine_options(parser)
+
+
+def _add_machine_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--backend", choices=("auto", "gpu", "cpu"), default="auto", help="default: a GPU if there is one"
     )
     parser.add_argument("--memory", metavar="SIZE", help="the budget of one GPU, or of one node on CPUs, such as 2G")
-    parser.add_argument(
-        "--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE", help="change a key: q.y.points=64"
-    )
     parser.add_argument("--single-writer", action="store_true", help="only rank 0 opens the output")
+
+
+def _add_search_options(parser: argparse.ArgumentParser) -> None:
+    """The job checks the values and has the defaults, so a flag that is not given stays None."""
+    parser.add_argument("queries", metavar="QUERIES", help="FASTA or FASTQ, plain or compressed; - is standard input")
+    parser.add_argument("database", nargs="+", metavar="DATABASE", help="one or more such files")
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="keep the result, and be able to resume")
+    parser.add_argument("--table", choices=("tsv", "blast"), default="tsv", help="blast turns --alignments on")
+    _add_machine_options(parser)
+
+    search = parser.add_argument_group("search")
+    search.add_argument("--top", type=_number_or_word, metavar="N|all", help="the hits to keep for each query")
+    search.add_argument("--min-score", type=int, metavar="SCORE", help="drop the hits that score less")
+    search.add_argument("--max-evalue", type=float, metavar="E", help="drop the hits with a larger e-value")
+    search.add_argument("--alignments", action="store_const", const=True, help="align each hit")
+    search.add_argument("--strands", metavar="forward|both", help="both: also each query's reverse complement")
+    search.add_argument(
+        "--lines", action="store_const", const="lines", dest="format", help="the files hold one text on each line"
+    )
+    search.add_argument("--candidates", type=int, metavar="N", help="score only the N longest LCS; may lose hits")
+    search.add_argument("--method", metavar="METHOD", help="how the scores are computed")
+
+    scoring = parser.add_argument_group("scoring", "With none of these, hits are ranked by the length of the LCS.")
+    scoring.add_argument("--match", type=int, metavar="SCORE", help="of two equal letters, such as 2")
+    scoring.add_argument("--mismatch", type=int, metavar="SCORE", help="of two different letters, such as -3")
+    scoring.add_argument("--matrix", metavar="NAME|FILE", help="in place of those two, such as BLOSUM62")
+    scoring.add_argument("--gap", type=int, metavar="SCORE", help="of each letter of a gap, such as -5")
+    scoring.add_argument("--gap-open", type=int, metavar="SCORE", help="in place of --gap: once a gap, such as -11")
+    scoring.add_argument("--gap-extend", type=int, metavar="SCORE", help="and for each of its letters, such as -1")
+    scoring.add_argument("--mode", metavar="MODE", help="global, the default, semiglobal, infix or local")
+
+
+def _number_or_word(text: str) -> int | str:
+    try:
+        return int(text)
+    except ValueError:
+        return text

@@ -3,15 +3,20 @@
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import h5py
 import numpy as np
 
 from hpcsuite.job import format_bytes
+from hpcsuite.job.wording import one_line
 from hpcsuite.result.reader import open_result
+from hpcsuite.result.text import TextColumn, marks_text_column
 
 _LONGEST_JOB_LINES = 60
+_TEXTS_SHOWN = 3
+_TEXT_BYTES_SHOWN = 30
 
 
 def execute(arguments: Namespace) -> None:
@@ -32,8 +37,10 @@ def _lines(group: h5py.Group) -> Iterator[str]:
     for name, item in group.items():
         if isinstance(item, h5py.Dataset):
             yield f"{indent}{name}: {_summary(item)}"
+        elif marks_text_column(item.attrs):
+            yield f"{indent}{name}: {_text_summary(item)}"
     for item in group.values():
-        if isinstance(item, h5py.Group):
+        if isinstance(item, h5py.Group) and not marks_text_column(item.attrs):
             yield f"{item.name}"
             yield from _lines(item)
 
@@ -45,9 +52,24 @@ def _summary(dataset: h5py.Dataset) -> str:
     if dataset.ndim == 1 and 0 < dataset.size <= 1 << 24 and dataset.dtype.kind in "fiu":
         values = dataset[...]
         low, high = values.min(), values.max()
-        text += f", {low:.6g}" + (f" to {high:.6g}" if high > low else "")
+        form = ".6g" if dataset.dtype.kind == "f" else "d"
+        text += f", {low:{form}}" + (f" to {high:{form}}" if high > low else "")
     units = dataset.attrs.get("units", "1")
     return text if units == "1" else f"{text} {units}"
+
+
+def _text_summary(group: h5py.Group) -> str:
+    try:
+        column = TextColumn(group)
+        first = column.between(0, min(len(column), _TEXTS_SHOWN))
+    except LookupError:
+        return "text, damaged"
+    beginnings = replace(first, lengths=np.minimum(first.lengths, _TEXT_BYTES_SHOWN)).read().decoded()
+    shown = [
+        f"'{one_line(text)}{'...' if length > _TEXT_BYTES_SHOWN else ''}'"
+        for text, length in zip(beginnings, first.lengths, strict=True)
+    ]
+    return ", ".join([f"text [{len(column)}]", *shown, *(["..."] if len(column) > _TEXTS_SHOWN else [])])
 
 
 def _brief(value: Any) -> str:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
 from hpcsuite.result.contents import FORMAT_VERSION, Annex
+from hpcsuite.result.lookup import mappable
+from hpcsuite.result.text import Texts, marks_text_column
 
 
 @contextlib.contextmanager
@@ -38,7 +40,8 @@ def open_result(path: Path, newest_format: float = FORMAT_VERSION) -> Iterator[h
             raise InputError(
                 f"{path}: has format {version}, and this hpcsuite reads up to {FORMAT_VERSION}; upgrade it"
             )
-        yield file
+        with mappable(file, stream):
+            yield file
 
 
 def contents_of(file: h5py.File) -> Annex:
@@ -57,7 +60,7 @@ def contents_of(file: h5py.File) -> Annex:
 class Result(Mapping[str, NDArray[Any]]):
     """The arrays of a finished job by name: `result["F"]`, or by HDF5 path: `result["/run/compute_seconds"]`.
 
-    Arrays in a file are read when they are asked for.
+    Arrays in a file are read when they are asked for. A text column is one array of str.
     """
 
     def __init__(self, source: Path | Annex) -> None:
@@ -71,6 +74,11 @@ class Result(Mapping[str, NDArray[Any]]):
         stack = contextlib.ExitStack()
         weakref.finalize(self, stack.close)
         return contents_of(stack.enter_context(open_result(self._source)))
+
+    @cached_property
+    def _text_columns(self) -> set[str]:
+        attributes, datasets = self._contents.attributes, self._contents.datasets
+        return {path for path in attributes if marks_text_column(attributes[path]) and f"{path}/offsets" in datasets}
 
     @property
     def workload(self) -> str:
@@ -88,14 +96,21 @@ class Result(Mapping[str, NDArray[Any]]):
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self:
             raise KeyError(f"{name!r} is not in this result, which has {', '.join(self)}")
-        return self._contents.datasets[self._path(name)][...]
+        path, datasets = self._path(name), self._contents.datasets
+        if path in self._text_columns:
+            offsets = datasets[f"{path}/offsets"][...]
+            return Texts(datasets[f"{path}/bytes"][offsets[0] : offsets[-1]], np.diff(offsets)).decoded()
+        return datasets[path][...]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._path(name) in self._contents.datasets
+        if not isinstance(name, str):
+            return False
+        return self._path(name) in self._contents.datasets or self._path(name) in self._text_columns
 
     def __iter__(self) -> Iterator[str]:
         group = f"{self.workload}/"
-        return iter(sorted(name.removeprefix(group) for name in self._contents.datasets if name.startswith(group)))
+        plain = {path for path in self._contents.datasets if path.rpartition("/")[0] not in self._text_columns}
+        return iter(sorted(path.removeprefix(group) for path in plain | self._text_columns if path.startswith(group)))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -1,0 +1,102 @@
+"""hpcsuite export"""
+
+import contextlib
+import errno
+import os
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import yaml
+
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.job.wording import either
+from hpcsuite.result.reader import open_result
+from hpcsuite.result.temporary import removed_afterwards
+from hpcsuite.workloads.registry import WORKLOADS, workload_class
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+
+
+def execute(arguments: Namespace) -> None:
+    export(arguments.result, arguments.format, None if arguments.output == Path("-") else arguments.output)
+
+
+def export(result: Path, format_name: str | None, output: Path | None = None) -> None:
+    """With no `output`, to the standard output."""
+    with open_result(result) as file:
+        name = file.attrs["workload"]
+        write = _writer(result, name, format_name)
+        try:
+            with _opened(output, str(file.attrs.get("job", ""))) as stream:
+                write(file[name], stream)
+        except BrokenPipeError:
+            pass  # the reader has seen all that it wants
+        except (LookupError, OSError) as error:
+            if not isinstance(error, OSError) or error.errno is None:  # HDF5's own errors have no number
+                raise InputError(f"{result}: the result is damaged: {error}") from None
+            kind = HpcsuiteError if error.errno in _MACHINE_FAULTS else InputError
+            raise kind(f"{output or 'the standard output'}: cannot be written: {error.strerror}") from None
+
+
+def _writer(result: Path, workload: str, format_name: str | None) -> Callable[[h5py.Group, BinaryIO], None]:
+    if workload not in WORKLOADS:
+        raise InputError(f"{result}: this hpcsuite has no workload {workload}; upgrade it")
+    writers = workload_class(workload).exports()
+    if not writers:
+        raise InputError(f"{result}: {workload} results have no table to export; read them with hpcsuite.load or h5py")
+    if format_name is not None and format_name not in writers:
+        raise InputError(f"--format must be {either(writers)} for {workload} results, got {format_name!r}")
+    return writers[format_name or next(iter(writers))]
+
+
+def _opened(output: Path | None, job: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    if output is None:
+        # A buffer of its own: with PYTHONUNBUFFERED, sys.stdout's would let a write end halfway.
+        return os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
+    if output.is_file():
+        _refuse_to_replace(output, job)
+    if output.exists() and (not output.is_file() or output.parent in _FOLDERS_OF_STREAMS):
+        return output.open("ab")
+    return _whole_or_not_at_all(Path(os.path.realpath(output)))  # a link to the output stays a link
+
+
+@contextlib.contextmanager
+def _whole_or_not_at_all(output: Path) -> Iterator[BinaryIO]:
+    folder = Path(tempfile.mkdtemp(prefix=".hpcsuite-", dir=output.parent))
+    with removed_afterwards(folder):
+        draft = folder / output.name
+        with draft.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        with contextlib.suppress(OSError):
+            shutil.copymode(output, draft)
+        draft.replace(output)
+
+
+def _refuse_to_replace(output: Path, job: str) -> None:
+    with output.open("r+b") as existing:  # a rename would take no notice of a file's being read-only
+        if existing.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+            raise InputError(f"{output}: is a result or another HDF5 file. It will not be replaced; choose another")
+    with contextlib.suppress(yaml.YAMLError):
+        for path in _paths_in(yaml.safe_load(job)):
+            with contextlib.suppress(OSError):
+                if path.parent not in _FOLDERS_OF_STREAMS and output.samefile(path):
+                    raise InputError(f"{output}: is an input of this job. It will not be replaced; choose another")
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    """A result's job has absolute paths."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item)
+    elif isinstance(value, str) and value.startswith("/"):
+        yield Path(value)

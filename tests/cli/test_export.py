@@ -1,0 +1,101 @@
+import os
+import signal
+import sys
+from types import SimpleNamespace
+
+import h5py
+import pytest
+
+from hpcsuite.cli import export
+from hpcsuite.cli.arguments import parse_arguments
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.workloads.lcs.output import EXPORTS
+from tests.launching import assert_refused, command, finish, hpcsuite, launch, started
+from tests.workloads.lcs.output.results import search
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    """In this process, and with the tables alone of the workload."""
+    monkeypatch.setitem(export.WORKLOADS, "lcs", "")
+    monkeypatch.setattr(export, "workload_class", lambda _: SimpleNamespace(exports=lambda: EXPORTS))
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: export.execute(parse_arguments(["export", *map(str, words)]))
+
+
+@pytest.mark.parametrize("words", [[], ["-o", "-"], ["-o", "/dev/stdout"]])
+def test_the_first_format_goes_to_the_standard_output(run, capfdbinary, words):
+    run(search().write("out.h5"), *words)
+    assert capfdbinary.readouterr() == (search().tsv(), b"")
+
+
+def test_an_older_table_is_replaced_through_its_link(run, tmp_path):
+    (tmp_path / "old").write_text("old")
+    (tmp_path / "old").chmod(0o640)
+    (tmp_path / "link").symlink_to("old")
+    run(search().write("out.h5"), "--format", "blast", "-o", "link")
+    assert (tmp_path / "old").read_bytes() == search().blast() and (tmp_path / "old").stat().st_mode & 0o777 == 0o640
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["link", "old", "out.h5"]
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        (["-o", "out.h5"], "is a result"),
+        (["-o", "other.h5"], "is a result"),
+        (["-o", "db.fa"], "is an input"),
+        (["-o", "absent/hits.tsv"], "absent/hits.tsv: cannot be written"),
+        (["-o", "."], "Is a directory"),
+        (["--format", "sam"], "tsv or blast"),
+        (["--format", "blast", "-o", "hits.tsv"], "alignments: true"),
+    ],
+)
+def test_a_refusal_changes_no_file(run, tmp_path, words, phrase):
+    (tmp_path / "db.fa").write_text(">a\nACGT\n")
+    for name in ("out.h5", "other.h5"):
+        search(alignments=False).write(name, job=f"database: [{tmp_path}/gone.fa, {tmp_path}/db.fa]")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    with pytest.raises(InputError, match=phrase):
+        run("out.h5", *words)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("dataset", ["hits/subject", "hits/cigar/offsets"])
+def test_a_damaged_result_leaves_no_table(run, tmp_path, dataset):
+    with h5py.File(search().write("out.h5"), "r+") as file:
+        file["lcs"][dataset][30] = 10**12
+    with pytest.raises(InputError, match="damaged"):
+        run("out.h5", "-o", "hits.tsv")
+    assert [file.name for file in tmp_path.iterdir()] == ["out.h5"]
+
+
+def test_a_full_disk_is_the_machine_s_fault(run):
+    with pytest.raises(HpcsuiteError, match="No space left") as raised:
+        run(search().write("out.h5"), "-o", "/dev/full")
+    assert raised.value.exit_code == 1
+
+
+def test_a_closed_pipe_ends_quietly(tmp_path):
+    with started(command("export", search(20_000).write(tmp_path / "out.h5"))) as process:
+        assert os.read(process.stdout.fileno(), 6) == b"query\t"
+        process.stdout.close()
+        done = finish(process)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_form_factor_has_no_table(tmp_path):
+    with h5py.File(tmp_path / "out.h5", "w") as file:
+        file.attrs.update(format_version=1, workload="formfactor")
+    assert_refused(hpcsuite("export", tmp_path / "out.h5"), 2, "formfactor results have no table")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_removes_unfinished_output(tmp_path, number):
+    (tmp_path / "draft" / "inner").mkdir(parents=True)
+    program = (
+        "import pathlib, signal; from hpcsuite.result.temporary import removed_afterwards\n"
+        f"signal.signal({number:d}, signal.SIG_DFL)\n"
+        f"with removed_afterwards(pathlib.Path('draft')): signal.raise_signal({number:d})"
+    )
+    assert launch([sys.executable, "-c", program], tmp_path).returncode == 128 + number
+    assert not list(tmp_path.iterdir())
