@@ -52,12 +52,12 @@ def _gzip(file: Readable) -> Iterator[bytes]:
 
     watched: Any = _TailKeeper(file)
     try:
-        with igzip.IGzipFile(fileobj=watched, mode="rb") as members:
+        with igzip.IGzipFile(fileobj=watched, mode="rb") as members:  # type: ignore[no-untyped-call]
             while piece := members.read1(PIECE_BYTES):
                 yield piece
     except EOFError:
         raise _truncated() from None
-    except (igzip.BadGzipFile, isal_zlib.error) as error:
+    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise _corrupt(error) from None
     if _ends_with_bgzf_data(watched.tail):
         raise _truncated(", without BGZF's end marker")
@@ -106,7 +106,7 @@ def _exactly(file: Readable, count: int) -> bytes:
 
 
 def _zstd(file: Readable) -> Iterator[bytes]:
-    # The library's reader overlooks truncation, and its decompressor has no limit on output. A block is 128 KiB at most.
+    # The library's reader overlooks truncation, and its decompressor has no limit on output but a block's 128 KiB.
     import zstandard
 
     context = zstandard.ZstdDecompressor(max_window_size=_ZSTD_LARGEST_WINDOW)

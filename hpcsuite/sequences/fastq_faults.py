@@ -26,7 +26,7 @@ def explain(lines: Lines) -> Fault:
     last = min(separator + np.searchsorted(qualities, letters), len(lines.places) - 1)
     # A short quality must not be topped up from the next record.
     headers = later[:-1][(lines.markers[later[:-1]] == HEADER) & (lines.markers[later[1:]] == SEPARATOR)]
-    if len(headers):
+    if len(headers) and qualities[last - separator] != letters:
         last = min(last, headers[0] - 1)
     found, is_at_end = qualities[last - separator], last + 1 == len(lines.places)
     if found == letters and not is_at_end:

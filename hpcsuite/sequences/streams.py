@@ -107,7 +107,8 @@ def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
 def _in_chunks(pieces: Iterator[bytes], chunk_bytes: int) -> Iterator[bytes]:
     parts: list[memoryview] = []
     room = chunk_bytes
-    for piece in map(memoryview, pieces):
+    for data in pieces:
+        piece = memoryview(data)
         while len(piece) >= room:
             chunk = b"".join([*parts, piece[:room]])
             parts, piece, room = [], piece[room:], chunk_bytes

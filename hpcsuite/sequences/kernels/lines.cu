@@ -10,13 +10,8 @@ INLINE bool is_continuation(u32 byte) { return (byte & 0xC0) == 0x80; }
 INLINE int encoded_length(u32 lead) { return lead < 0xC0 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4; }
 
 INLINE Masks classify(Text text, i64 begin) {
-  u64 words[8], kept = 0, unusual = 0, continuations = 0;
-  text.load_chunk(begin, words);
-  UNROLL for (int i = 0; i < 8; i++) {
-    kept |= to_mask(~is_line_end(words[i]), i);
-    unusual |= to_mask(words[i] | equal_to(words[i], 0), i);
-    continuations |= to_mask(words[i] & ~(words[i] << 1), i);
-  }
+  Chunk chunk = text.chunk_at(begin);
+  u64 kept = ~line_ends_of(chunk), unusual = ~chunk.between(1, 0x7F), continuations = chunk.between(0x80, 0xBF);
   kept &= ~text.byte_order_marks(begin, unusual);
   u64 continued = text[begin - 1] != '\n' && text[begin - 1] != '\r' && !text.is_in_byte_order_mark(begin - 1);
   return {kept, kept & ~(kept << 1 | continued), kept & ~continuations, kept & unusual};
@@ -63,6 +58,30 @@ KERNEL(count_lines, const u8* bytes, i64 size, i64 tiles, i64* counts) {
   }
 }
 
+#if !ON_GPU
+constexpr int STEP = 16;
+
+// Whole vectors read and write up to a step too far, which the tile's later text repairs.
+INLINE int copy_ascii(const u8* chunk, u64 kept, u32* letters, u8* names) {
+  using Bytes = u8 __attribute__((vector_size(STEP)));
+  using Codes = u32 __attribute__((vector_size(4 * STEP)));
+  u64 firsts = kept & ~(kept << 1), lasts = kept & ~(kept >> 1);
+  int count = 0;
+  for (; firsts; firsts &= firsts - 1, lasts &= lasts - 1) {
+    int first = lowest_bit(firsts), length = lowest_bit(lasts) + 1 - first;
+    for (int done = 0; done < length; done += STEP) {
+      Bytes bytes;
+      __builtin_memcpy(&bytes, chunk + first + done, STEP);
+      Codes codes = __builtin_convertvector(bytes, Codes);
+      __builtin_memcpy(names + count + done, &bytes, sizeof bytes);
+      __builtin_memcpy(letters + count + done, &codes, sizeof codes);
+    }
+    count += length;
+  }
+  return count;
+}
+#endif
+
 // before[Row][tiles + 1] sums the counts. table[3][records + 1] gets the offsets, the starts and the names' starts.
 KERNEL(copy_lines, const u8* bytes, i64 size, i64 tiles, const i64* before, i64* __restrict__ table,
        u32* __restrict__ letters, u8* __restrict__ names) {
@@ -80,6 +99,13 @@ KERNEL(copy_lines, const u8* bytes, i64 size, i64 tiles, const i64* before, i64*
         starts[record] = letter + count_bits(masks.character_starts & bits_below(bit));
         name_starts[record] = name + count_bits(masks.kept & bits_below(bit));
       }
+#if !ON_GPU
+      if (!masks.unusual && letter + CHUNK_BYTES + STEP <= before[CHARACTERS * row + tile + 1]) {
+        int count = copy_ascii(bytes + begin, masks.kept, letters + letter, names + name);
+        letter += count, name += count;
+        continue;
+      }
+#endif
       for (u64 left = masks.kept; left; left &= left - 1) {
         i64 at = begin + lowest_bit(left);
         u32 byte = names[name++] = bytes[at];

@@ -3,25 +3,16 @@
 
 struct Masks { u64 line_ends, solid, illegal; };
 
-INLINE Masks classify(Text text, i64 begin, u32 forbidden) {
-  u64 words[8], line_ends = 0, solid = 0, any_illegal = 0, illegal = 0;
-  text.load_chunk(begin, words);
-  UNROLL for (int i = 0; i < 8; i++) {
-    u64 is_solid = ~(between(words[i], '\t', '\r') | equal_to(words[i], ' '));
-    line_ends |= to_mask(is_line_end(words[i]), i);
-    solid |= to_mask(is_solid, i);
-    words[i] = is_solid & (~between(words[i], '!', '~') | equal_to(words[i], forbidden));
-    any_illegal |= words[i];
-  }
-  if (any_illegal & TOP_BITS) {
-    UNROLL for (int i = 0; i < 8; i++) illegal |= to_mask(words[i], i);
-  }
+INLINE Masks classify(Text text, i64 begin, u8 forbidden) {
+  Chunk chunk = text.chunk_at(begin);
+  u64 solid = ~(chunk.between('\t', '\r') | equal_to(chunk, ' '));
+  u64 illegal = solid & (~chunk.between('!', '~') | equal_to(chunk, forbidden));
   u64 marks = text.byte_order_marks(begin, illegal);
-  return {line_ends, solid & ~marks, illegal & ~marks};
+  return {line_ends_of(chunk), solid & ~marks, illegal & ~marks};
 }
 
 // Fills `chunks`, and `tiles` with what each tile knows alone: its own first places, and its count of solid bytes.
-KERNEL(index_tiles, const u8* bytes, i64 size, u32 forbidden, u64* chunks, i64* tiles) {
+KERNEL(index_tiles, const u8* bytes, i64 size, u8 forbidden, u64* chunks, i64* tiles) {
   FOR_EACH(tile) {
     i64 first[4] = {size, size, size, size}, rank = 0;
     for (i64 chunk = tile * CHUNKS_PER_TILE; chunk < (tile + 1) * CHUNKS_PER_TILE; chunk++) {
@@ -78,21 +69,33 @@ KERNEL(list_marked, const u8* bytes, i64 size, const u64* chunks, const i64* til
   }
 }
 
+constexpr int STEP = 16;
+
 // Letters from 'a' to 'z' lose `case_bit`.
-template <int COUNT> INLINE void copy_bytes(const u8* __restrict__ from, u8* __restrict__ to, u8 case_bit) {
-  UNROLL_ON_GPU(16)
-  for (int i = 0; i < COUNT; i++) to[i] = from[i] ^ ((u8)(from[i] - 'a') < 26 ? case_bit : 0);
+INLINE u8 folded(u8 byte, u8 case_bit) { return byte ^ ((u8)(byte - 'a') < 26 ? case_bit : 0); }
+
+INLINE void copy_step(const u8* from, u8* to, u8 case_bit) {
+#if ON_GPU
+  u8 bytes[STEP];
+  UNROLL for (int i = 0; i < STEP; i++) bytes[i] = from[i];
+  UNROLL for (int i = 0; i < STEP; i++) to[i] = folded(bytes[i], case_bit);
+#else
+  using Bytes = u8 __attribute__((vector_size(STEP)));
+  Bytes bytes;
+  __builtin_memcpy(&bytes, from, STEP);
+  bytes ^= (Bytes)(bytes - 'a' < 26) & case_bit;
+  __builtin_memcpy(to, &bytes, STEP);
+#endif
 }
 
 INLINE void copy_run(const u8* from, u8* to, int count, u8 case_bit) {
-  constexpr int STEP = 16;
   if (count < STEP) {
-    for (int i = 0; i < count; i++) copy_bytes<1>(from + i, to + i, case_bit);
+    for (int i = 0; i < count; i++) to[i] = folded(from[i], case_bit);
     return;
   }
   // The last step overlaps the one before, which spares a tail of single bytes.
-  for (int i = 0; i < count - STEP; i += STEP) copy_bytes<STEP>(from + i, to + i, case_bit);
-  copy_bytes<STEP>(from + count - STEP, to + count - STEP, case_bit);
+  for (int i = 0; i < count - STEP; i += STEP) copy_step(from + i, to + i, case_bit);
+  copy_step(from + count - STEP, to + count - STEP, case_bit);
 }
 
 INLINE i64 first_above(const i64* sorted, i64 count, i64 value) {

@@ -1,27 +1,7 @@
-// Looks at text 8 bytes at a time, and describes each chunk of 64 bytes by masks with one bit for each byte.
-// The text starts at an allocation's start, and nothing outside its `size` bytes is read.
-#include "portable.h"
+// A text, of which nothing outside its `size` bytes is read. On the GPU it must start at an allocation's start.
+#include "chunk.h"
 
-constexpr int CHUNK_BYTES = 64;
 constexpr int CHUNKS_PER_TILE = TILE_BYTES / CHUNK_BYTES;
-constexpr u64 EACH_BYTE = 0x0101010101010101ull;
-constexpr u64 TOP_BITS = 0x80 * EACH_BYTE;
-
-#if ON_GPU
-INLINE int count_bits(u64 mask) { return __popcll(mask); }
-INLINE int lowest_bit(u64 mask) { return __ffsll(mask) - 1; }
-INLINE u64 load_word(const u8* aligned) { return *(const u64*)aligned; }
-#else
-INLINE int count_bits(u64 mask) { return __builtin_popcountll(mask); }
-INLINE int lowest_bit(u64 mask) { return __builtin_ctzll(mask); }
-INLINE u64 load_word(const u8* bytes) {
-  u64 word;
-  __builtin_memcpy(&word, bytes, sizeof word);
-  return word;
-}
-#endif
-
-INLINE u64 bits_below(int bit) { return (1ull << bit) - 1; }
 
 struct Text {
   const u8* bytes;
@@ -30,15 +10,11 @@ struct Text {
   // Line ends lie all around the text.
   INLINE u32 operator[](i64 at) const { return at >= 0 && at < size ? bytes[at] : '\n'; }
 
-  INLINE void load_chunk(i64 begin, u64 (&words)[8]) const {
-    if (begin + CHUNK_BYTES <= size) {
-      UNROLL for (int word = 0; word < 8; word++) words[word] = load_word(bytes + begin + 8 * word);
-      return;
-    }
-    UNROLL for (int word = 0; word < 8; word++) {
-      words[word] = 0;
-      for (int byte = 0; byte < 8; byte++) words[word] |= (u64)(*this)[begin + 8 * word + byte] << 8 * byte;
-    }
+  INLINE Chunk chunk_at(i64 begin) const {
+    if (begin + CHUNK_BYTES <= size) return Chunk(bytes + begin);
+    u64 padded[CHUNK_BYTES / 8];
+    for (int i = 0; i < CHUNK_BYTES; i++) ((u8*)padded)[i] = (*this)[begin + i];
+    return Chunk((const u8*)padded);
   }
 
   INLINE bool is_in_byte_order_mark(i64 at) const {
@@ -56,12 +32,3 @@ struct Text {
     return marks;
   }
 };
-
-// These answer in the top bit of each byte, and leave noise in the others. The limits are ASCII.
-INLINE u64 at_least(u64 word, u32 low) { return word | ((word & ~TOP_BITS) + (0x80 - low) * EACH_BYTE); }
-INLINE u64 between(u64 word, u32 low, u32 high) { return at_least(word, low) & ~at_least(word, high + 1); }
-INLINE u64 equal_to(u64 word, u32 value) { return ~at_least(word ^ value * EACH_BYTE, 1); }
-INLINE u64 is_line_end(u64 word) { return equal_to(word, '\n') | equal_to(word, '\r'); }
-
-// The answers for a chunk's word, at their places in the chunk's mask.
-INLINE u64 to_mask(u64 answers, int word) { return ((answers & TOP_BITS) * 0x0002040810204081ull >> 56) << 8 * word; }
