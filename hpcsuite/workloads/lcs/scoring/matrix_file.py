@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from hpcsuite.job.wording import one_line, quoted
 from hpcsuite.workloads.lcs.scoring.matrix import LARGEST_WEIGHT, Matrix
 
 _LARGEST_FILE = 16 << 20
-_WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,30})(?:\.0*)?")
+_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]{1,2})?")  # NumPy saves 5 as 5.0e+00
 _LOOKALIKES = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\ufeff": None, "\u200b": None, "\x1a": None})
 
 
@@ -106,9 +107,8 @@ def _row_letter(line: _Line, columns: list[str]) -> str:
 
 
 def _score(word: str, line: _Line) -> int:
-    number = _WHOLE_NUMBER.fullmatch(word)
-    if number is None:
+    if not _NUMBER.fullmatch(word) or (score := Decimal(word)) != score.to_integral_value():
         raise line.error(f"a score must be a whole number, got {quoted(word)}")
-    if abs(score := int(number[1])) > LARGEST_WEIGHT:
-        raise line.error(f"a score must be at most {LARGEST_WEIGHT:,} in size, got {word}")
-    return score
+    if score.copy_abs() > LARGEST_WEIGHT:
+        raise line.error(f"a score must be at most {LARGEST_WEIGHT:,} in size, got {quoted(word)}")
+    return int(score)

@@ -77,7 +77,7 @@ def test_unknown_symbols_without_x(read):
         b"# Andr\xe9\n" + PLAIN.encode(),
         PLAIN.lower().replace(" ", "\t"),
         PLAIN.replace("-", "\N{MINUS SIGN}").replace(" ", "\N{NO-BREAK SPACE}"),
-        "C A\n+1 -2.0\n-3 4",
+        "C A\n+1 -2.0\n-3 4.00e+00",
         "C A\nA -3 4\nC 1 -2",
         '"","C","A"\n"C",1,-2\n"A",-3,4\n,,\n',
     ],

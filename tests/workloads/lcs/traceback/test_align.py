@@ -1,8 +1,8 @@
 """Known alignments, and what must not change them."""
 
-import os
+import platform
+import re
 import shutil
-import sys
 from dataclasses import replace
 from random import Random
 
@@ -56,7 +56,8 @@ def test_known_alignments(mode, query, subject, cigar, ranges):
 def test_under_lcs_weights_the_subsequence_is_the_matched_letters(mixed_pairs):
     for (query, _), found in zip(mixed_pairs, check(mixed_pairs, LCS_WEIGHTS), strict=True):
         assert "X" not in found.cigar
-        assert found.matches == len(found.subsequence) <= len(query)
+        steps = "".join(int(length) * kind for length, kind in re.findall(r"([0-9]+)([=I])", found.cigar))
+        assert found.subsequence == "".join(letter for letter, step in zip(query, steps, strict=True) if step == "=")
 
 
 def test_subsequences_are_utf8():
@@ -93,7 +94,7 @@ def test_budget_threads_and_types_change_nothing(mixed_pairs, mode):
     assert [found.cigar for found in scaled] == [found.cigar for found in expected]
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.uname().machine != "x86_64", reason="the flag is x86's")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flag is x86's")
 def test_narrow_vectors_change_nothing(mixed_pairs, monkeypatch):
     expected = aligned(mixed_pairs, BLOSUM)
     monkeypatch.setenv("HPCSUITE_CXXFLAGS", "-mno-avx")

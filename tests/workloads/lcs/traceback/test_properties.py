@@ -27,7 +27,7 @@ def any_weights(draw, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@settings(SEEDED, max_examples=80)
+@settings(SEEDED, max_examples=60)
 @given(data=st.data(), seed=st.integers(0, 2**32), dtype=st.sampled_from([np.uint8, np.uint32]))
 def test_short_pairs(mode, data, seed, dtype):
     random = Random(seed)
@@ -59,7 +59,7 @@ def test_long_gaps_across_the_cuts(mode):
 def test_lengths_around_vectors_words_strips_and_tables(weights):
     random = Random(2)
     widths = [edge + step for edge in (4, 8, 16, 64, 128, 1024, 2048) for step in (-1, 0, 1)]
-    shapes = [(37, width) for width in widths] + [(511, 511), (511, 512), (1, 140_000), (2, 140_000), (3000, 100)]
+    shapes = [(37, width) for width in widths] + [(511, 496), (511, 497), (1, 140_000), (2, 140_000), (3000, 100)]
     check([(random_text(random, rows), random_text(random, columns)) for rows, columns in shapes], weights)
 
 

@@ -132,8 +132,10 @@ class Aligner {
     Borders borders = anchored_borders(left_open);
     visit(0, borders.left.at(query.length), borders.left.at(query.length));
     sweep.run(query, subject, borders, [&](const RowPart& part) {
-      if (part.row == query.length)
-        for (i64 k = 0; k < part.width; k++) visit(part.first_column + k, part.best[k], part.in_gap[k]);
+      if (part.row < query.length) return true;
+      part.stripes.for_each([&](i64 column, i64 place) {
+        if (column < part.stripes.width) visit(part.first_column + column, part.best[place], part.in_gap[place]);
+      });
       return true;
     });
   }

@@ -13,12 +13,14 @@ class BestEnd {
   }
 
   void offer(const RowPart& part) {
+    const Stripes& stripes = part.stripes;
     if (mode == LOCAL || part.row == last.row) {
-      Score highest = maximum(part.best, part.width);
+      Scores by_lane = stripes.maximum_by_lane(part.best);
+      Score highest = running_maximum(by_lane)[WIDTH - 1];
       if (highest > score)
-        offer({part.row, part.first_column + first_index_of(highest, part.best, part.width)}, highest);
-    } else if (mode == SEMIGLOBAL && part.first_column + part.width > last.column) {
-      offer({part.row, last.column}, part.best[part.width - 1]);
+        offer({part.row, part.first_column + stripes.first_column_of(highest, by_lane, part.best)}, highest);
+    } else if (mode == SEMIGLOBAL && part.first_column + stripes.width > last.column) {
+      offer({part.row, last.column}, part.best[stripes.place_of(stripes.width - 1)]);
     }
   }
 

@@ -22,33 +22,18 @@ struct PreviousLane {
   static constexpr int source(int k) { return WIDTH - 1 + k; }
 };
 
-struct LastLane {
-  static constexpr int source(int) { return WIDTH - 1; }
-};
-
 template <int HALF> struct EndOfLowerHalf {
   static constexpr int source(int k) { return k & HALF ? k / HALF * HALF - 1 : k; }
 };
 
-// Sklansky's scan, whose first steps stay inside 128 bits, where shuffles are cheap.
+// Lane k becomes the greatest of lanes 0 to k, by Sklansky's scan.
 template <int HALF = 1> INLINE Scores running_maximum(Scores scores) {
   if constexpr (HALF == WIDTH) return scores;
   else return running_maximum<2 * HALF>(most_lanes(scores, shuffled<EndOfLowerHalf<HALF>>(scores, scores)));
 }
 
-INLINE Score maximum(const Score* scores, i64 count) {
-  Scores best = splat<Scores>(IMPOSSIBLE);
-  i64 k = 0;
-  for (; k + WIDTH <= count; k += WIDTH) best = most_lanes(best, load_lanes(scores + k));
-  Score result = running_maximum(best)[WIDTH - 1];
-  for (; k < count; k++) result = most(result, scores[k]);
-  return result;
-}
-
-// `wanted` must be among the scores.
-INLINE i64 first_index_of(Score wanted, const Score* scores, i64 count) {
-  i64 k = 0;
-  while (k + WIDTH <= count && all_lanes(load_lanes(scores + k) != wanted)) k += WIDTH;
-  while (scores[k] != wanted) k++;
-  return k;
+INLINE Scores lane_numbers() {
+  Scores numbers{};
+  UNROLL for (int k = 0; k < WIDTH; k++) numbers[k] = k;
+  return numbers;
 }
