@@ -23,14 +23,17 @@ class Module(ABC):
         self._signatures = program.signatures()
         self._array_type = array_type
 
-    def launch(self, kernel: str, count: int, *arguments: Array | float, grain: int = 4096) -> None:
-        """Runs `count` items. `grain` is the fewest that are worth a CPU thread's while."""
+    def launch(self, kernel: str, count: int, *arguments: Array | float, grain: int = 4096, shared: int = 0) -> None:
+        """Runs `count` items.
+
+        `grain` is the fewest that are worth a CPU thread's while, and `shared` a GPU block's dynamic shared bytes.
+        """
         parameters = self._signatures[kernel]
         if len(arguments) != len(parameters):
             raise TypeError(f"{kernel} takes {len(parameters)} arguments, got {len(arguments)}")
         checked = [self._checked(kernel, *pair) for pair in zip(parameters, arguments, strict=True)]
         if count > 0:
-            self._run(kernel, count, checked, grain)
+            self._run(kernel, count, checked, grain, shared)
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         # A wrong type is otherwise silent on both devices.
@@ -46,7 +49,7 @@ class Module(ABC):
         return parameter.dtype.type(value)
 
     @abstractmethod
-    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int) -> None: ...
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None: ...
 
 
 class Backend(ABC):

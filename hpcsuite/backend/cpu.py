@@ -35,7 +35,7 @@ class CpuModule(Module):
         self._library = load_library(program)
         self._threads = threads
 
-    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int) -> None:
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:
         slots = b"".join(
             value.ctypes.data.to_bytes(8, sys.byteorder) if isinstance(value, np.ndarray) else value.tobytes().ljust(8)
             for value in arguments

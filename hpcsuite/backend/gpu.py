@@ -20,6 +20,7 @@ from hpcsuite.backend.program import Program
 from hpcsuite.errors import HpcsuiteError
 
 _BLOCK_THREADS = 128
+_DEFAULT_SHARED_BYTES = 48 << 10
 _MOST_BLOCKS = 2**31 - 1
 
 
@@ -34,9 +35,11 @@ class GpuModule(Module):
         module = load_or_build(key, ".cubin", build, lambda cubin: cupy.RawModule(path=str(cubin)))
         self._kernels = {name: module.get_function(name) for name in self._signatures}
 
-    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int) -> None:
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:
         blocks = min(-(-count // _BLOCK_THREADS), _MOST_BLOCKS)
-        self._kernels[kernel]((blocks,), (_BLOCK_THREADS,), (np.int64(count), *arguments))
+        if shared > _DEFAULT_SHARED_BYTES:
+            self._kernels[kernel].max_dynamic_shared_size_bytes = shared
+        self._kernels[kernel]((blocks,), (_BLOCK_THREADS,), (np.int64(count), *arguments), shared_mem=shared)
 
 
 class GpuBackend(Backend):
@@ -81,7 +84,13 @@ class GpuBackend(Backend):
         return 1
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
-        memory = self._pool.malloc(math.prod(shape) * np.dtype(dtype).itemsize)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        try:
+            memory = self._pool.malloc(size)
+        except MemoryError:
+            if 0 < self._pool.get_limit() < self._pool.total_bytes() + size:
+                raise HpcsuiteError("this job does not fit a rank's share of the GPU; give a larger --memory") from None
+            raise
         self._peak = max(self._peak, self._pool.total_bytes())
         return cupy.ndarray(tuple(shape), dtype, memory)
 
@@ -101,7 +110,10 @@ class GpuBackend(Backend):
         # Pinned memory is eight times as fast.
         buffer = self._pinned_pool.malloc(max(array.nbytes, self._download_bytes))
         values = np.frombuffer(buffer, array.dtype, array.size).reshape(array.shape)
-        array.get(out=values)
+        try:
+            array.get(out=values)
+        except cupy.cuda.runtime.CUDARuntimeError as error:  # a kernel's failure shows at the next wait
+            raise HpcsuiteError(f"the GPU ({self.description}) has failed: {error}") from None
         return values
 
     def _reserve_downloads(self, size: int, count: int) -> None:

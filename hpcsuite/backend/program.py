@@ -14,6 +14,7 @@ _KERNEL = re.compile(r"^KERNEL\((\w+),([^)]*)\)", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:const )?(\S+?)(\*?)(?: __restrict__)? (\w+)")
 _DTYPES = {
     "u8": "uint8",
+    "u16": "uint16",
     "i32": "int32",
     "u32": "uint32",
     "i64": "int64",

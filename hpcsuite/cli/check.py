@@ -22,17 +22,17 @@ def execute(arguments: Namespace) -> None:
 
 def _report(prepared: Preparation, ranks: int, output: Path, reporter: Reporter) -> None:
     workload = prepared.workload
-    plan = workload.plan(prepared.budget)
-    size = sum(array.size_in_bytes for array in workload.arrays(plan).values() if not array.scratch)
-    needed = workload.memory_needed(plan)
+    plan = prepared.plan()
+    forecast = workload.forecast(plan)
+    size, needed = forecast.output, forecast.memory
     memory = f"about {format_bytes(needed)} per rank"
     topics = {
         "workload": workload.name,
         "back end": prepared.describe(ranks),
         **workload.describe(plan),
-        "plan": ", then ".join(f"{stage.name} in {stage.units:,} units" for stage in workload.stages(plan)),
+        "plan": f"units of {forecast.units}",
         "memory": memory if needed <= prepared.budget else f"the whole budget, in blocks; it could use {memory}",
-        "output": f"{output}, {format_bytes(size)}",
+        "output": f"{output}, about {format_bytes(size)}",
     }
     for topic, text in topics.items():
         reporter.say(f"{topic}: {text}")

@@ -1,6 +1,7 @@
 """Reads the command line, runs the command, and turns a failure into one message and an exit code."""
 
 import contextlib
+import errno
 import importlib
 import os
 import signal
@@ -27,24 +28,38 @@ def main() -> NoReturn:
     try:
         arguments = parse_arguments(sys.argv[1:])
         importlib.import_module(f"hpcsuite.cli.{arguments.command}").execute(arguments)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except MemoryError as error:
         _fail(out_of_memory(error))
     except HpcsuiteError as error:
         _fail(error)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC) or error.filename:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.ENOSPC:
+            _fail(HpcsuiteError(f"standard output cannot be written: {error.strerror}"))
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Python's handlers end before the process does
     sys.exit(0)
 
 
 def _fail(error: HpcsuiteError) -> NoReturn:
-    """Every rank has the same error."""
-    if launcher.stated_rank() == 0:
-        print(f"hpcsuite: {error}", file=sys.stderr, flush=True)
-    else:
-        time.sleep(_GRACE_SECONDS)  # some launchers end all ranks when one fails, and rank 0 must speak first
+    """As a rule every rank has the same error, and rank 0 tells it."""
+    rank = launcher.stated_rank()
+    alone = isinstance(error, launcher.NoMpiError) and launcher.may_have_company()
+    # A launcher that states no size leaves rank 0 unaware that it is the wrong one.
+    only_others_know = isinstance(error, launcher.WrongLauncherError) and not launcher.stated_size()
+    if rank != 0:
+        time.sleep(_GRACE_SECONDS * (4 if alone else 1))  # a launcher may end all ranks when one fails
+    if rank == 0 or alone or only_others_know:
+        place = f"rank {rank} on {os.uname().nodename}: " if rank else ""
+        print(f"hpcsuite: {place}{error}", file=sys.stderr, flush=True)
+    if alone:
+        time.sleep(_GRACE_SECONDS / 2)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)  # only a death by signal makes every launcher end the other ranks
     sys.exit(error.exit_code)
 
 

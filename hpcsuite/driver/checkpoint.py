@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hpcsuite.driver.journal import Entry, read_journal, sealed
 from hpcsuite.driver.manifest import Manifest
-from hpcsuite.driver.store import reporting_disk_errors, write_at
+from hpcsuite.driver.store import SPOOL_PREFIX, reporting_disk_errors, write_at
 from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.job import format_bytes
 from hpcsuite.result.header import Header
@@ -68,6 +68,9 @@ class Checkpoint:
 
     def start_afresh(self, manifest: Manifest) -> None:
         with reporting_disk_errors(self.output):
+            # A run that cannot start must not cost the work of the one before.
+            held = sum(file.stat().st_size for file in self.folder.iterdir())
+            self._check_room(manifest.header.length + manifest.scratch_length - held)
             # Removed rather than emptied: a straggler of an earlier run then writes into nothing.
             self._remove(_WORK_FILES)
             (self.folder / _DRAFT).write_bytes(manifest.to_bytes())
@@ -75,13 +78,16 @@ class Checkpoint:
 
     def open_files(self, manifest: Manifest) -> list[Entry]:
         """Reserves the whole result's room, so that a disk too small fails now. Returns the journal so far."""
-        lengths = {RESULT: manifest.header.length + _ROOM_FOR_ANNEX, SCRATCH: manifest.scratch_length}
+        self.reserve_result(manifest.header)
         with reporting_disk_errors(self.output):
-            for name, length in lengths.items():
-                self._reserve(self.folder / name, length)
+            self._reserve(self.folder / SCRATCH, manifest.scratch_length)
             (self.folder / OWNER).write_text(self.owner)
             self._journal = os.open(self.folder / _JOURNAL, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             return read_journal(self.folder / _JOURNAL)
+
+    def reserve_result(self, header: Header) -> None:
+        with reporting_disk_errors(self.output):
+            self._reserve(self.folder / RESULT, header.length + _ROOM_FOR_ANNEX)
 
     def record(self, entry: Entry) -> None:
         assert self._journal is not None
@@ -100,6 +106,8 @@ class Checkpoint:
                 file.truncate(header.length)
                 os.fsync(file.fileno())
             check_output(self.output)
+            with contextlib.suppress(OSError):
+                shutil.copymode(self.output, self.folder / RESULT)
             (self.folder / RESULT).replace(self.output)
             self._remove(_WORK_FILES)
 
@@ -122,7 +130,7 @@ class Checkpoint:
         return False
 
     def _remove(self, names: tuple[str, ...]) -> None:
-        for name in names:
+        for name in (*names, *(spool.name for spool in self.folder.glob(f"{SPOOL_PREFIX}*"))):
             (self.folder / name).unlink(missing_ok=True)
 
     def _locked(self) -> int:
@@ -147,15 +155,17 @@ class Checkpoint:
                 f"{self.folder}: is in the way of this run's checkpoint; move it, or choose another output"
             )
 
+    def _check_room(self, needed: int) -> None:
+        if needed > (free := shutil.disk_usage(self.folder).free):
+            raise HpcsuiteError(
+                f"{self.output}: no space left on the disk: it needs {format_bytes(needed)}, "
+                f"and {format_bytes(free)} is free"
+            )
+
     def _reserve(self, path: Path, length: int) -> None:
         with path.open("ab") as file:
-            missing, free = length - file.tell(), shutil.disk_usage(self.folder).free
-            if missing > free:
-                raise HpcsuiteError(
-                    f"{self.output}: no space left on the disk: it needs {format_bytes(missing)}, "
-                    f"and {format_bytes(free)} is free"
-                )
-            if missing > 0:
+            if length > file.tell():
+                self._check_room(length - file.tell())
                 try:
                     os.posix_fallocate(file.fileno(), 0, length)
                 except OSError as error:

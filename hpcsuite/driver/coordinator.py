@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcsuite.driver.journal import Receipt
+from hpcsuite.driver.journal import Entry
 from hpcsuite.driver.progress import Progress
 from hpcsuite.driver.store import Store
 from hpcsuite.result.contents import Shape
 from hpcsuite.workloads.contract import Piece, Stage
+from hpcsuite.workloads.parcels import Parcel, Ticket
 
 
 class Coordinator:
@@ -20,7 +21,7 @@ class Coordinator:
         finished: Collection[int],
         ranks: int,
         store: Store,
-        record: Callable[[int, list[Receipt]], None],
+        record: Callable[[Entry], None],
         progress: Progress,
     ) -> None:
         self._stage, self._store, self._record, self._progress = stage, store, record, progress
@@ -39,9 +40,9 @@ class Coordinator:
         units, self._pending = self._pending[:count], self._pending[count:]
         return list(units.tolist())
 
-    def saved(self, unit: int, receipts: list[Receipt]) -> None:
-        self._record(unit, receipts)
-        self._progress.advance(self._stage.amount(unit))
+    def saved(self, entry: Entry) -> None:
+        self._record(entry)
+        self._progress.advance(self._stage.amount(entry.unit))
 
     def halt(self) -> None:
         self._first, self._pending = {}, self._pending[:0]
@@ -56,3 +57,9 @@ class Coordinator:
 
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
         return self._store.read(array, start, shape)
+
+    def append(self, parcel: Parcel) -> Ticket:
+        return self._store.append(parcel)
+
+    def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
+        return self._store.fetch(ticket, start, size)

@@ -3,19 +3,22 @@
 import contextlib
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, Checkpoint, folder_for
-from hpcsuite.driver.journal import Entry, intact_units
+from hpcsuite.driver.journal import Entry, Ledger, intact_entries
 from hpcsuite.driver.manifest import Manifest, fingerprints
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.store import Extent, FileStore, MemoryStore, Store
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.job import load_job
-from hpcsuite.result.contents import Annex
-from hpcsuite.result.header import completed
+from hpcsuite.result.contents import Annex, ArraySpec
+from hpcsuite.result.header import Header, completed, lay_out
 from hpcsuite.workloads.contract import Workload
 
 
@@ -23,18 +26,25 @@ class Destination(ABC):
     checkpointed: bool
     store: Store | None = None
     """None on a rank that leaves its writing to rank 0."""
-    finished: frozenset[tuple[int, int]] = frozenset()
-    """On rank 0: the stages and units that an earlier run left."""
+
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        """On rank 0: the finished units, of this run and earlier ones."""
 
     def claim(self, workload: Workload[Any, Any]) -> None:  # noqa: B027
         """On rank 0, before the inputs are read."""
 
     @abstractmethod
-    def open(self, team: Team, workload: Workload[Any, Any], budget: int, reporter: Reporter) -> Any:
+    def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
         """Collective. Returns the plan."""
 
-    def record(self, entry: Entry) -> None:  # noqa: B027
+    @abstractmethod
+    def add_arrays(self, team: Team, arrays: Mapping[str, ArraySpec]) -> None:
+        """Collective."""
+
+    def record(self, entry: Entry) -> None:
         """On rank 0."""
+        self.ledger.add(entry)
 
     @abstractmethod
     def publish(self, annex: Annex) -> Path | Annex:
@@ -47,27 +57,35 @@ class Destination(ABC):
 class MemoryDestination(Destination):
     checkpointed = False
 
-    def open(self, team: Team, workload: Workload[Any, Any], budget: int, reporter: Reporter) -> Any:
-        def start() -> Any:
-            plan = workload.plan(budget)
-            arrays = workload.arrays(plan)
-            self.store = store = MemoryStore(arrays)
-            self._kept = {name: values for name, values in store.arrays.items() if not arrays[name].scratch}
-            return plan
+    def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
+        self._memory, self._kept = MemoryStore(), Annex()
+        self.store = self._memory if team.rank == 0 else None
+        plan = team.on_root(make_plan)
+        self.add_arrays(team, workload.arrays(plan))
+        return plan
 
-        return team.on_root(start)
+    def add_arrays(self, team: Team, arrays: Mapping[str, ArraySpec]) -> None:
+        def allocate() -> None:
+            for name, array in arrays.items():
+                self._memory.arrays[name] = np.empty(array.shape, array.dtype)
+                if not array.scratch:
+                    self._kept.datasets[name] = self._memory.arrays[name]
+
+        team.on_root(allocate)
 
     def publish(self, annex: Annex) -> Annex:
-        return Annex(self._kept) | annex
+        return self._kept | annex
 
 
 class FileDestination(Destination):
     checkpointed = True
 
     def __init__(self, output: Path, single_writer: bool = False) -> None:
-        # A link to the output stays a link.
-        self._output = Path(os.path.realpath(output))
+        super().__init__()
+        self._output = Path(os.path.realpath(output))  # a link to the output stays a link
         self._single_writer = single_writer
+        self._header = Header([], 0)
+        self._files: FileStore | None = None
         self._cleanup = contextlib.ExitStack()
 
     def claim(self, workload: Workload[Any, Any]) -> None:
@@ -75,61 +93,73 @@ class FileDestination(Destination):
         self._cleanup.callback(self._checkpoint.close)
         self._inputs = fingerprints(workload)
 
-    def open(self, team: Team, workload: Workload[Any, Any], budget: int, reporter: Reporter) -> Any:
-        plan, offsets, self._output, owner = team.on_root(lambda: self._start(workload, budget, reporter))
-        single_writer = team.on_root(
-            lambda: self._single_writer or (team.node_size < team.size and _on_nfs(self._output))
-        )
-        folder = folder_for(self._output)
-        extents = {
-            name: Extent(folder / (SCRATCH if array.scratch else RESULT), offsets[name], array)
-            for name, array in workload.arrays(plan).items()
-        }
+    def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
+        plan, offsets, self._output, owner = team.on_root(lambda: self._start(workload, make_plan, reporter))
+        one_node = team.node_size == team.size
+        single_writer = team.on_root(lambda: self._single_writer or (not one_node and _on_nfs(self._output)))
         writers = 1 if single_writer else team.size
-        team.together(lambda: self._open_store(extents, owner) if team.rank < writers else None)
+        if team.rank < writers:
+            spool = f"{owner[:8]}-{team.rank}"
+            self.store = self._files = FileStore(
+                folder_for(self._output), self._output, spool, one_node or single_writer
+            )
+            self._cleanup.callback(self._files.close)
+        team.together(lambda: self._open_arrays(workload.arrays(plan), offsets, owner))
 
         share = team.scatter([self._entries[rank::writers] for rank in range(team.size)] if team.rank == 0 else [])
-        intact = team.together(lambda: intact_units(share, self.store) if self.store else [])
-        self.finished = frozenset(unit for units in team.gather(intact) for unit in units)
-        if team.rank == 0 and (damaged := len(self._entries) - len(self.finished)):
-            reporter.notice(f"{folder}: {damaged} of the saved units are damaged, and will be computed again")
+        intact = team.gather(team.together(lambda: intact_entries(share, self.store) if self.store else []))
+        self.ledger = Ledger(sorted((entry for entries in intact for entry in entries), key=lambda entry: entry.stage))
+        if team.rank == 0 and (damaged := len(self._entries) - sum(map(len, intact))):
+            reporter.notice(f"{self._checkpoint.folder}: {damaged} of the saved units are damaged, and will be redone")
         return plan
+
+    def add_arrays(self, team: Team, arrays: Mapping[str, ArraySpec]) -> None:
+        def extend() -> tuple[dict[str, int], str]:
+            self._header, offsets = lay_out(arrays, self._header)
+            self._checkpoint.reserve_result(self._header)
+            return offsets, self._checkpoint.owner
+
+        offsets, owner = team.on_root(extend)
+        team.together(lambda: self._open_arrays(arrays, offsets, owner))
 
     def record(self, entry: Entry) -> None:
         self._checkpoint.record(entry)
+        super().record(entry)
 
     def publish(self, annex: Annex) -> Path:
-        self._checkpoint.publish(completed(self._manifest.header, annex))
+        self._checkpoint.publish(completed(self._header, annex))
         return self._output
 
     def close(self) -> None:
         self._cleanup.close()
 
     def _start(
-        self, workload: Workload[Any, Any], budget: int, reporter: Reporter
+        self, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter
     ) -> tuple[Any, dict[str, int], Path, str]:
         checkpoint = self._checkpoint
-        manifest = None
+        manifest = reason = None
         if checkpoint.holds_work():
             manifest = checkpoint.saved_manifest()
-            if reason := manifest.difference(workload, self._inputs) if manifest else "it is damaged":
-                reporter.notice(
-                    f"{checkpoint.folder}: starting afresh instead of from this checkpoint, because {reason}"
-                )
-                manifest = None
-        if manifest is None:
-            manifest = Manifest.of(workload, self._inputs, workload.plan(budget))
+            reason = manifest.difference(workload, self._inputs) if manifest else "it is damaged"
+        if manifest is None or reason:
+            manifest = Manifest.of(workload, self._inputs, make_plan())
             checkpoint.start_afresh(manifest)
-        self._manifest = manifest
+        if reason:
+            reporter.notice(f"{checkpoint.folder}: starting afresh instead of from this checkpoint, because {reason}")
+        self._header = manifest.header
         self._entries = checkpoint.open_files(manifest)
         return load_job(manifest.plan).decode(workload.plan_type), manifest.offsets, self._output, checkpoint.owner
 
-    def _open_store(self, extents: dict[str, Extent], owner: str) -> None:
+    def _open_arrays(self, arrays: Mapping[str, ArraySpec], offsets: Mapping[str, int], owner: str) -> None:
+        if self._files is None:
+            return
         folder = folder_for(self._output)
+        files = {False: folder / RESULT, True: folder / SCRATCH}
         try:
-            self.store = store = FileStore(extents, self._output)
-            self._cleanup.callback(store.close)
-            cause = "" if (folder / OWNER).read_text() == owner else "it finds another folder of that name"
+            self._files.add_arrays(
+                {name: Extent(files[spec.scratch], offsets[name], spec) for name, spec in arrays.items()}
+            )
+            cause = "" if (folder / OWNER).read_text() == owner else "it finds another run's folder there"
         except OSError as error:
             cause = error.strerror or str(error)
         if cause:

@@ -6,16 +6,16 @@ particular order, and a damaged checkpoint costs only the units that were hit.
 
 import contextlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import xxhash
-
-from hpcsuite.driver.store import Store
+from hpcsuite.driver.store import Store, bytes_of, checksum
+from hpcsuite.errors import HpcsuiteError
 from hpcsuite.result.contents import Shape
 from hpcsuite.workloads.contract import Piece
+from hpcsuite.workloads.parcels import Ticket
 
 
 class Receipt(NamedTuple):
@@ -29,17 +29,33 @@ class Entry(NamedTuple):
     stage: int
     unit: int
     receipts: list[Receipt]
+    tickets: list[Ticket]
 
 
-def checksum(data: bytes | memoryview) -> str:
-    digest = xxhash.xxh3_64()
-    digest.update(data)
-    return digest.hexdigest()
+class Ledger:
+    """The entries that count, by stage and unit."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.stages: dict[int, dict[int, Entry]] = defaultdict(dict)
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        self.stages[entry.stage][entry.unit] = entry
+        if entry.tickets:
+            # Under another budget a unit hands in other parcels, and later stages were planned from the old ones.
+            for later in [stage for stage in self.stages if stage > entry.stage]:
+                del self.stages[later]
+
+    def tickets(self, stage: int) -> dict[int, list[Ticket]]:
+        return {unit: entry.tickets for unit, entry in self.stages[stage].items() if entry.tickets}
+
+    def entries(self) -> list[Entry]:
+        return [entry for stage in sorted(self.stages) for entry in self.stages[stage].values()]
 
 
 def receipt_for(piece: Piece) -> Receipt:
-    data = np.ascontiguousarray(piece.values).view(np.uint8).data
-    return Receipt(piece.array, piece.start, piece.values.shape, checksum(data))
+    return Receipt(piece.array, piece.start, piece.values.shape, checksum(bytes_of(piece.values).data))
 
 
 def sealed(value: object) -> bytes:
@@ -54,18 +70,23 @@ def unsealed(line: bytes) -> object | None:
 
 
 def read_journal(path: Path) -> list[Entry]:
-    entries = {}
+    ledger = Ledger()
     with contextlib.suppress(FileNotFoundError), path.open("rb") as lines:
-        for fields in map(unsealed, lines):
+        for fields in map(unsealed, filter(bytes.strip, lines)):
             if isinstance(fields, list):
-                stage, unit, receipts = fields
+                stage, unit, receipts, tickets = fields
                 pieces = [Receipt(array, tuple(start), tuple(shape), seal) for array, start, shape, seal in receipts]
-                entries[stage, unit] = Entry(stage, unit, pieces)
-    return list(entries.values())
+                ledger.add(Entry(stage, unit, pieces, [Ticket(*ticket) for ticket in tickets]))
+    return ledger.entries()
 
 
-def intact_units(entries: Iterable[Entry], store: Store) -> list[tuple[int, int]]:
+def intact_entries(entries: Iterable[Entry], store: Store) -> list[Entry]:
     def holds(receipt: Receipt) -> bool:
         return receipt_for(Piece(receipt.array, receipt.start, store.read(*receipt[:3]))) == receipt
 
-    return [(entry.stage, entry.unit) for entry in entries if all(map(holds, entry.receipts))]
+    def is_stored(ticket: Ticket) -> bool:
+        with contextlib.suppress(HpcsuiteError):
+            return checksum(store.fetch(ticket, 0, ticket.size).data) == ticket.checksum
+        return False
+
+    return [entry for entry in entries if all(map(holds, entry.receipts)) and all(map(is_stored, entry.tickets))]

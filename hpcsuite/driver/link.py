@@ -16,6 +16,7 @@ from hpcsuite.driver.team import Team
 from hpcsuite.errors import Interrupted
 from hpcsuite.result.contents import Shape
 from hpcsuite.workloads.contract import Piece
+from hpcsuite.workloads.parcels import Parcel, Ticket
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -130,3 +131,9 @@ class RemoteStore(Store):
 
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
         return self._link.call(Coordinator.read, array, start, shape)
+
+    def append(self, parcel: Parcel) -> Ticket:
+        return self._link.call(Coordinator.append, parcel)
+
+    def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[Any]:
+        return self._link.call(Coordinator.fetch, ticket, start, size)

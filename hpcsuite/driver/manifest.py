@@ -37,10 +37,19 @@ def fingerprints(workload: Workload[Any, Any]) -> list[str]:
     return [fingerprint(path) for path in input_files(workload.settings)]
 
 
+def _with_paths(plain: Any, new_paths: dict[str, str]) -> Any:
+    if isinstance(plain, dict):
+        return {key: _with_paths(value, new_paths) for key, value in plain.items()}
+    if isinstance(plain, list):
+        return [_with_paths(value, new_paths) for value in plain]
+    return new_paths.get(plain, plain)
+
+
 @dataclass(frozen=True)
 class Manifest:
     workload: str
     settings: dict[str, Any]
+    paths: list[str]
     inputs: list[str]
     plan: dict[str, Any]
     offsets: dict[str, int]
@@ -58,18 +67,22 @@ class Manifest:
                 scratch_length += array.size_in_bytes
         settings: Any = to_plain(workload.settings)
         plain_plan: Any = to_plain(plan)
-        return cls(workload.name, settings, inputs, plain_plan, offsets, scratch_length, header)
+        paths = list(map(str, input_files(workload.settings)))
+        return cls(workload.name, settings, paths, inputs, plain_plan, offsets, scratch_length, header)
 
     def difference(self, workload: Workload[Any, Any], inputs: list[str]) -> str | None:
         """Why this is not the checkpoint of that job, if it is not."""
+        paths = list(map(str, input_files(workload.settings)))
         try:
+            # Inputs count by their fingerprints, so a folder may be moved or mounted elsewhere.
+            moved = _with_paths(self.settings, dict(zip(self.paths, paths, strict=False)))
             # Decoded, so that keys added by later versions take their defaults on both sides.
-            same = self.workload == workload.name and load_job(self.settings).decode(workload.settings_type)
+            same = self.workload == workload.name and load_job(moved).decode(workload.settings_type)
         except InputError:
             same = False
         if same != workload.settings:
             return "the job has changed"
-        for path, before, now in zip(input_files(workload.settings), self.inputs, inputs, strict=True):
+        for path, before, now in zip(paths, self.inputs, inputs, strict=True):
             if before != now:
                 return f"{path} has changed"
         return None

@@ -13,6 +13,7 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from hpcsuite.driver.background import in_background
+from hpcsuite.driver.launcher import number_from_environment
 from hpcsuite.driver.team import Team, Value, library_name
 from hpcsuite.driver.watchdog import Watchdog, own_identity
 from hpcsuite.errors import HpcsuiteError, InputError, Interrupted, out_of_memory
@@ -24,6 +25,7 @@ _FAILED, _INTERRUPTED, _FINE = range(3)
 
 class MpiTeam(Team):
     def __init__(self, communicator: MPI.Intracomm) -> None:
+        patience = number_from_environment("HPCSUITE_SILENCE_SECONDS", 10**6) or 120
         # Plain pickled messages fail past 2 GiB on some libraries.
         self._world = pkl5.Intracomm(communicator.Dup())
         self._node = MPI.Intracomm(self._world.Split_type(MPI.COMM_TYPE_SHARED))
@@ -34,7 +36,7 @@ class MpiTeam(Team):
         self._agreed_error: BaseException | None = None
         self._next_heartbeat = 0.0
         neighbour = self.share_on_node((self.rank, own_identity()))[self.node_rank - 1]
-        self._watchdog = Watchdog((self.rank - 1) % self.size, neighbour, self._abort)
+        self._watchdog = Watchdog(patience, (self.rank - 1) % self.size, neighbour, self._abort)
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hpcsuite.backend import Backend, machine
@@ -11,8 +12,8 @@ from hpcsuite.backend.gpu_probe import nvidia_driver
 from hpcsuite.driver.background import in_background
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.resources import BACKENDS, Device, open_device, refuse_mixed_backends, share_of_memory
+from hpcsuite.driver.tally import Tally
 from hpcsuite.driver.team import Team
-from hpcsuite.driver.worker import Tally
 from hpcsuite.errors import InputError
 from hpcsuite.job import Job, format_bytes, load_job, parse_bytes
 from hpcsuite.workloads.contract import Workload
@@ -43,6 +44,14 @@ class Preparation:
     backend: Backend
     budget: int
     tally: Tally
+    cores_on_node: list[frozenset[int]]
+
+    @cached_property
+    def host(self) -> Backend:
+        return self.backend if self.backend.name == "cpu" else open_device("cpu", 0, self.cores_on_node).backend
+
+    def plan(self) -> Any:
+        return self.workload.plan(self.budget, self.backend.name == "gpu")
 
     def describe(self, ranks: int) -> str:
         return (
@@ -88,4 +97,4 @@ def prepare(
     if device.notice:
         reporter.notice(device.notice)
     memory = team.on_root(request.memory_in_bytes)
-    return Preparation(workload, device.backend, share_of_memory(team, device, memory), tally)
+    return Preparation(workload, device.backend, share_of_memory(team, device, memory), tally, cores)

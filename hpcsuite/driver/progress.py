@@ -6,6 +6,8 @@ import time
 import warnings
 from typing import TextIO
 
+from hpcsuite.driver.launcher import errors_reach_a_terminal
+
 _FIRST_LINE_SECONDS = 2
 _LINE_SECONDS = 30
 
@@ -45,7 +47,7 @@ class ConsoleReporter(Reporter):
         _print(f"notice: {text}", sys.stderr)
 
     def progress(self, name: str, noun: str, total: int, done: int) -> Progress:
-        return (_Bar if sys.stderr.isatty() else _Lines)(name, noun, total, done)
+        return (_Bar if errors_reach_a_terminal() else _Lines)(name, noun, total, done)
 
 
 def _print(text: str, stream: TextIO) -> None:
@@ -78,10 +80,9 @@ class _Lines(Progress):
         elapsed = max(time.monotonic() - self._start, 1e-6)
         rate = (self._done - self._resumed) / elapsed
         left = self._total - self._done
+        percent = 100 * self._done // self._total if self._total else 100
         timing = f"{format_duration(left / rate)} left" if left and rate else f"took {format_duration(elapsed)}"
-        return (
-            f"{100 * self._done // self._total}% of {self._total:,} {self._noun}, {rate:.3g} {self._noun}/s, {timing}"
-        )
+        return f"{percent}% of {self._total:,} {self._noun}, {rate:.3g} {self._noun}/s, {timing}"
 
 
 class _Bar(_Lines):
@@ -90,7 +91,7 @@ class _Bar(_Lines):
 
         super().__init__(name, noun, total, done)
         columns = ("{task.description}", progress.BarColumn(20), "{task.fields[status]}")
-        self._bar = progress.Progress(*columns, console=console.Console(stderr=True))
+        self._bar = progress.Progress(*columns, console=console.Console(stderr=True, force_terminal=True))
         self._task = self._bar.add_task(name, total=total, completed=done, status="")
         self._bar.start()
         self._bar.console.show_cursor()  # a killed run could not bring it back

@@ -1,6 +1,5 @@
 """Gives each rank its back end and its share of the cores and the memory."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from hpcsuite.backend import Backend, machine
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.backend.gpu_probe import NoGpuError, nvidia_driver, open_gpu
+from hpcsuite.driver.launcher import number_from_environment
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.job import format_bytes
@@ -31,12 +31,8 @@ def share_of_cores(own: frozenset[int], on_node: Sequence[frozenset[int]], quota
 
 
 def thread_count(on_node: Sequence[frozenset[int]]) -> int:
-    chosen = os.environ.get("HPCSUITE_THREADS")
-    if not chosen:
-        return share_of_cores(machine.allowed_cores(), on_node, machine.core_quota())
-    if not (chosen.isdecimal() and 1 <= int(chosen) <= 4096):
-        raise InputError(f"HPCSUITE_THREADS must be a number from 1 to 4096, got {chosen!r}")
-    return int(chosen)
+    chosen = number_from_environment("HPCSUITE_THREADS", 4096)
+    return chosen or share_of_cores(machine.allowed_cores(), on_node, machine.core_quota())
 
 
 def open_device(choice: str, node_rank: int, cores_on_node: Sequence[frozenset[int]]) -> Device:

@@ -3,12 +3,13 @@
 import contextlib
 import time
 from concurrent.futures import wait
+from functools import partial
 from pathlib import Path
 
 from hpcsuite.driver.background import in_background
+from hpcsuite.driver.context import RankContext
 from hpcsuite.driver.coordinator import Coordinator
 from hpcsuite.driver.destination import Destination
-from hpcsuite.driver.journal import Entry, Receipt
 from hpcsuite.driver.link import Link, RemoteLink, RemoteStore, RootLink
 from hpcsuite.driver.preparation import Preparation, Request, prepare
 from hpcsuite.driver.progress import Reporter
@@ -17,6 +18,7 @@ from hpcsuite.driver.team import Team
 from hpcsuite.driver.worker import Worker
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, piece_bytes
+from hpcsuite.workloads.parcels import Catalog
 
 
 def run_job(team: Team, request: Request, destination: Destination, reporter: Reporter) -> Path | Annex:
@@ -28,26 +30,32 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         prepared = prepare(team, request, reporter, destination.claim)
         workload = prepared.workload
         reporter.say(f"back end: {prepared.describe(team.size)}")
-        plan = destination.open(team, workload, prepared.budget, reporter)
+        plan = destination.open(team, workload, prepared.plan, reporter)
         for topic, text in workload.describe(plan).items():
             reporter.say(f"{topic}: {text}")
-        stages = workload.stages(plan)
-        units, resumed = sum(stage.units for stage in stages), len(destination.finished)
-        if resumed:
-            reporter.say(f"resuming: {resumed:,} of {units:,} units are already done")
-        piece = min(piece_bytes(prepared.budget), max(array.size_in_bytes for array in workload.arrays(plan).values()))
+        if saved := len(destination.ledger.entries()):
+            reporter.say(f"resuming: {saved:,} unit{'s are' if saved > 1 else ' is'} already done")
+        largest = max((array.size_in_bytes for array in workload.arrays(plan).values()), default=0)
+        piece = min(piece_bytes(prepared.budget), largest)
         with prepared.tally.timing("setup"):
             team.together(lambda: prepared.backend.warm_up(workload.programs(plan), piece, PIECES_IN_FLIGHT))
 
-        for number, stage in enumerate(stages):
+        catalog, units = Catalog(), 0
+        stages = enumerate(workload.stages(plan, catalog))
+        while numbered := team.together(lambda: next(stages, None)):
+            number, stage = numbered
+            if stage.arrays:
+                destination.add_arrays(team, stage.arrays)
             _run_stage(team, prepared, destination, reporter, number, stage)
+            catalog.add(stage.name, team.on_root(partial(destination.ledger.tickets, number)))
+            units += stage.units
         records = team.gather(rank_record(prepared))
         prepared.backend.free_memory()
 
         def publish() -> Path | Annex:
-            seconds = time.perf_counter() - start
+            resumed, seconds = units - sum(record["units_computed"] for record in records), time.perf_counter() - start
             run = provenance(team, prepared, records, units_planned=units, units_resumed=resumed, wall_seconds=seconds)
-            return destination.publish(workload.annex(plan) | run)
+            return destination.publish(workload.annex(plan, catalog) | run)
 
         return team.on_root(publish)
 
@@ -55,25 +63,21 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
 def _run_stage(
     team: Team, prepared: Preparation, destination: Destination, reporter: Reporter, number: int, stage: Stage
 ) -> None:
-    def record(unit: int, receipts: list[Receipt]) -> None:
-        destination.record(Entry(number, unit, receipts))
-
-    finished = [unit for in_stage, unit in destination.finished if in_stage == number]
+    finished = list(destination.ledger.stages[number])
     progress = reporter.progress(stage.name, stage.noun, stage.total, sum(map(stage.amount, finished)))
     link: Link = RemoteLink(team)
     if team.rank == 0:
         assert destination.store is not None
+        record = destination.ledger.add if stage.arrays else destination.record
         link = RootLink(team, Coordinator(stage, finished, team.size, destination.store, record, progress))
     store = destination.store or RemoteStore(link)
-    worker = Worker(
-        stage, team.rank, prepared.backend, prepared.budget, store, link, prepared.tally, destination.checkpointed
-    )
-    work = in_background(worker.run)
+    context, checkpointed = RankContext(prepared, store), destination.checkpointed and not stage.arrays
+    work = in_background(Worker(number, stage, team.rank, context, store, link, prepared.tally, checkpointed).run)
     with contextlib.closing(progress):
         try:
             link.serve(work)
         except KeyboardInterrupt:
-            worker.cancelled.set()
+            context.cancelled.set()
             if team.size == 1:
                 wait([work])  # it must not write to files that are being closed
             raise

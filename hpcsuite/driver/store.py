@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,11 +12,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.result.contents import ArraySpec, Shape
 from hpcsuite.workloads.contract import Piece
+from hpcsuite.workloads.parcels import Parcel, Ticket
+
+SPOOL_PREFIX = "spool-"
+
+
+def bytes_of(values: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+def checksum(data: bytes | memoryview) -> str:
+    digest = xxhash.xxh3_64()
+    digest.update(data)
+    return digest.hexdigest()
 
 
 class Store(ABC):
@@ -25,13 +40,29 @@ class Store(ABC):
     @abstractmethod
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]: ...
 
+    @abstractmethod
+    def append(self, parcel: Parcel) -> Ticket: ...
+
+    @abstractmethod
+    def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
+        """Bytes of a parcel."""
+
     def flush(self) -> None:  # noqa: B027
         """Makes what this rank wrote visible on every node, and safe from a power cut."""
 
 
 class MemoryStore(Store):
-    def __init__(self, arrays: Mapping[str, ArraySpec]) -> None:
-        self.arrays = {name: np.empty(array.shape, array.dtype) for name, array in arrays.items()}
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self._parcels: dict[int, NDArray[np.uint8]] = {}
+
+    def append(self, parcel: Parcel) -> Ticket:
+        data = bytes_of(parcel.rows).copy()
+        self._parcels[id(data)] = data
+        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), "", id(data), len(data), "")
+
+    def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
+        return self._parcels[ticket.offset][start : start + size].copy()
 
     def write(self, piece: Piece) -> None:
         self.read(piece.array, piece.start, piece.values.shape)[...] = piece.values
@@ -59,7 +90,7 @@ class Extent:
         offsets = np.array([self.offset + sum(at * stride for at, stride in zip(start, strides, strict=True))])
         for axis in range(last_cut):
             offsets = np.add.outer(offsets, np.arange(values.shape[axis]) * strides[axis]).ravel()
-        rows = np.ascontiguousarray(values).reshape(len(offsets), -1).view(np.uint8)
+        rows = bytes_of(values).reshape(len(offsets), -1)
         return zip(offsets.tolist(), (row.data for row in rows), strict=True)
 
 
@@ -81,16 +112,26 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
 
 
 class FileStore(Store):
-    def __init__(self, extents: Mapping[str, Extent], output: Path) -> None:
-        self._extents = extents
-        self._output = output
-        self._descriptors = {file: os.open(file, os.O_RDWR) for file in {extent.file for extent in extents.values()}}
-        self._written: set[int] = set()
+    """Parcels go to one spool for each rank and run. Where `alone`, no other node has to see them."""
+
+    def __init__(self, folder: Path, output: Path, spool: str, alone: bool) -> None:
+        self._folder, self._output, self._alone = folder, output, alone
+        self._extents: dict[str, Extent] = {}
+        self._descriptors: dict[Path, int] = {}
+        self._unflushed: set[int] = set()
+        self._spool, self._spool_length = SPOOL_PREFIX + spool, 0
+        self._spool_lock = threading.Lock()
+
+    def add_arrays(self, extents: Mapping[str, Extent]) -> None:
+        self._extents |= extents
+        for extent in extents.values():
+            self._descriptor(extent.file)
 
     def write(self, piece: Piece) -> None:
         extent = self._extents[piece.array]
         descriptor = self._descriptors[extent.file]
-        self._written.add(descriptor)
+        if not (extent.array.scratch and self._alone):
+            self._unflushed.add(descriptor)
         with reporting_disk_errors(self._output):
             for offset, run in extent.runs(piece.start, piece.values):
                 write_at(descriptor, run, offset)
@@ -100,15 +141,45 @@ class FileStore(Store):
         values = np.empty(shape, extent.array.dtype)
         with reporting_disk_errors(self._output, "read back"):
             for offset, run in extent.runs(start, values):
-                if os.preadv(self._descriptors[extent.file], [run], offset) != len(run):
-                    raise OSError(f"{extent.file} was cut short during the run")
+                _read_at(self._descriptors[extent.file], run, offset)
         return values
+
+    def append(self, parcel: Parcel) -> Ticket:
+        data = bytes_of(parcel.rows).data
+        with reporting_disk_errors(self._output), self._spool_lock:
+            descriptor, offset = self._descriptor(self._folder / self._spool, os.O_CREAT), self._spool_length
+            write_at(descriptor, data, offset)
+            self._spool_length += len(data)
+            if not self._alone:
+                self._unflushed.add(descriptor)
+        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), self._spool, offset, len(data), checksum(data))
+
+    def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        # Opened each time: a thousand ranks have more spools than a process may hold open.
+        with reporting_disk_errors(self._output, "read back"), (self._folder / ticket.spool).open("rb", 0) as spool:
+            _read_at(spool.fileno(), data.data, ticket.offset + start)
+        return data
 
     def flush(self) -> None:
         with reporting_disk_errors(self._output):
-            while self._written:
-                os.fsync(self._written.pop())
+            while self._unflushed:
+                os.fsync(self._unflushed.pop())
 
     def close(self) -> None:
         for descriptor in self._descriptors.values():
             os.close(descriptor)
+
+    def _descriptor(self, file: Path, flags: int = 0) -> int:
+        if file not in self._descriptors:
+            self._descriptors[file] = os.open(file, os.O_RDWR | flags, 0o666)
+        return self._descriptors[file]
+
+
+def _read_at(descriptor: int, into: memoryview, offset: int) -> None:
+    done = 0
+    while done < len(into):
+        count = os.preadv(descriptor, [into[done:]], offset + done)
+        if count == 0:
+            raise OSError("a file of its checkpoint was cut short")
+        done += count

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from hpcsuite.driver import launcher
-from hpcsuite.errors import HpcsuiteError, InputError
 
 Value = TypeVar("Value")
 
@@ -77,7 +76,7 @@ def load_mpi() -> Any:
     try:
         return importlib.import_module("mpi4py.MPI")
     except (RuntimeError, ImportError):
-        raise HpcsuiteError(
+        raise launcher.NoMpiError(
             "no MPI library was found: load your cluster's MPI module, or run: pip install 'hpcsuite[mpich]'"
         ) from None
 
@@ -88,9 +87,9 @@ def library_name(mpi: Any) -> str:
 
 def _refuse_wrong_launcher(size: int, mpi: Any) -> None:
     stated = launcher.stated_size()
-    if size == 1 and stated and stated[1] > 1:
-        raise InputError(
-            f"the launcher started {stated[1]} processes ({stated[0]}), but MPI ({library_name(mpi)}) makes each "
-            "one rank 0 of 1. Use the mpiexec that came with that library, or srun --mpi=pmi2 for MPICH and "
-            "srun --mpi=pmix for Open MPI"
+    if size == 1 and (stated[1] > 1 if stated else launcher.stated_rank() > 0):
+        raise launcher.WrongLauncherError(
+            f"the launcher started {stated[1] if stated else 'several'} processes, but MPI ({library_name(mpi)}) "
+            "makes each one rank 0 of 1. Use the mpiexec that came with that library, or srun --mpi=pmi2 for MPICH "
+            "and srun --mpi=pmix for Open MPI"
         )

@@ -27,8 +27,10 @@ def _start_time(process: int) -> str | None:
 
 
 class Watchdog:
-    def __init__(self, heard_rank: int, neighbour: tuple[int, Identity], abort: Callable[[str], None]) -> None:
-        self._patience = float(os.environ.get("HPCSUITE_SILENCE_SECONDS", 120))
+    def __init__(
+        self, patience: int, heard_rank: int, neighbour: tuple[int, Identity], abort: Callable[[str], None]
+    ) -> None:
+        self._patience = patience
         self._silence = 0.0
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=lambda: self._watch(heard_rank, *neighbour, abort), daemon=True)

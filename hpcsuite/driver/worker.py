@@ -1,93 +1,70 @@
-"""A rank's part in a stage: one thread computes pieces while another writes them."""
+"""A rank's part in a stage: one thread computes while another writes."""
 
-import contextlib
 import queue
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-from numpy.typing import NDArray
-
-from hpcsuite.backend import Backend
 from hpcsuite.driver.background import in_background
+from hpcsuite.driver.context import RankContext
 from hpcsuite.driver.coordinator import Coordinator
-from hpcsuite.driver.journal import Receipt, receipt_for
+from hpcsuite.driver.journal import Entry, Receipt, receipt_for
 from hpcsuite.driver.link import Link
-from hpcsuite.driver.signals import stop_requested
 from hpcsuite.driver.store import Store
-from hpcsuite.errors import Interrupted
-from hpcsuite.result.contents import Shape
-from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Context, Piece, Stage
+from hpcsuite.driver.tally import Tally
+from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Piece, Stage
+from hpcsuite.workloads.parcels import Parcel, Ticket
 
 _BATCH_SECONDS = 0.05  # units shorter than this are fetched several at a time
 
-
-@dataclass
-class Tally:
-    """Where a rank's time went. Writing overlaps the others."""
-
-    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("setup", "read", "compute", "write"), 0.0))
-    units: int = 0
-
-    @contextlib.contextmanager
-    def timing(self, activity: str, within: str | None = None) -> Iterator[None]:
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            elapsed = time.perf_counter() - start
-            self.seconds[activity] += elapsed
-            if within:
-                self.seconds[within] -= elapsed
+Output = Piece | Parcel | int
+"""An integer closes the unit of that number."""
 
 
 @dataclass
 class Worker:
+    number: int
     stage: Stage
     rank: int
-    backend: Backend
-    budget: int
+    context: RankContext
     store: Store
     link: Link
     tally: Tally
     checkpointed: bool
-    cancelled: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> None:
-        # An integer closes the unit of that number, and None the stage.
-        pieces: queue.Queue[Piece | int | None] = queue.Queue()
+        outputs: queue.Queue[Output | None] = queue.Queue()
         room = threading.Semaphore(PIECES_IN_FLIGHT - 1)
-        writing = in_background(lambda: self._write(pieces, room))
+        writing = in_background(lambda: self._write(outputs, room))
         failed = True
         try:
             try:
-                for item in self._computed():
-                    if isinstance(item, Piece):
+                for output in self._computed():
+                    if not isinstance(output, int):
                         room.acquire()
-                    pieces.put(item)
+                    outputs.put(output)
             finally:
-                pieces.put(None)
+                outputs.put(None)
                 writing.result()
             failed = False
         finally:
             self.link.tell(Coordinator.leave, failed)
 
-    def _computed(self) -> Iterator[Piece | int]:
-        self.backend.bind_thread()
+    def _computed(self) -> Iterator[Output]:
+        self.context.backend.bind_thread()
         with self.tally.timing("compute"):
-            compute = self.stage.start(Context(self.backend, self.budget, self._read))
+            compute = self.stage.start(self.context)
         for unit in self._units():
-            pieces = compute(unit)
-            while not self.cancelled.is_set():
+            self.context.check_stop(patience=0)
+            outputs = compute(unit)
+            while True:
                 with self.tally.timing("compute"):
-                    piece = next(pieces, None)
-                if piece is None:
+                    output = next(outputs, None)
+                if output is None:
                     break
-                yield piece
-            else:
-                return
+                yield output
+                self.context.check_stop()
             self.tally.units += 1
             yield unit
 
@@ -95,33 +72,29 @@ class Worker:
         wanted = 1
         while units := self.link.call(Coordinator.take, self.rank, wanted):
             start = time.perf_counter()
-            for unit in units:
-                if stop_requested.is_set():
-                    raise Interrupted("stopped on request; the finished work is saved, and the same command goes on")
-                yield unit
+            yield from units
             wanted = min(4 * len(units), int(_BATCH_SECONDS * len(units) / (time.perf_counter() - start)))
 
-    def _read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
-        with self.tally.timing("read", within="compute"):
-            return self.store.read(array, start, shape)
-
-    def _write(self, pieces: "queue.Queue[Piece | int | None]", room: threading.Semaphore) -> None:
+    def _write(self, outputs: "queue.Queue[Output | None]", room: threading.Semaphore) -> None:
         receipts: list[Receipt] = []
+        tickets: list[Ticket] = []
         try:
-            while (item := pieces.get()) is not None:
-                if isinstance(item, int):
-                    self.link.tell(Coordinator.saved, item, receipts)
-                    receipts = []
+            while (output := outputs.get()) is not None:
+                if isinstance(output, int):
+                    self.link.tell(Coordinator.saved, Entry(self.number, output, receipts, tickets))
+                    receipts, tickets = [], []
                     continue
                 with self.tally.timing("write"):
-                    self.store.write(item)
-                    if self.checkpointed:
-                        receipts.append(receipt_for(item))
-                del item
+                    if isinstance(output, Parcel):
+                        tickets.append(self.store.append(output))
+                    else:
+                        self.store.write(output)
+                        receipts += [receipt_for(output)] if self.checkpointed else []
+                del output
                 room.release()
             with self.tally.timing("write"):
                 self.store.flush()
         except BaseException:
-            self.cancelled.set()
+            self.context.cancelled.set()
             room.release(PIECES_IN_FLIGHT)
             raise

@@ -49,15 +49,15 @@ class Header(io.RawIOBase):
         return len(found)
 
 
-def lay_out(arrays: Mapping[str, ArraySpec]) -> tuple[Header, dict[str, int]]:
-    """A header with room for the arrays, and the offset of each."""
-    header, offsets = Header([], 0), {}
-    with h5py.File(header, "w", alignment_threshold=_PAGE, alignment_interval=_PAGE) as file:
+def lay_out(arrays: Mapping[str, ArraySpec], earlier: Header | None = None) -> tuple[Header, dict[str, int]]:
+    """A header with room for the arrays, after those of `earlier`, and the offset of each."""
+    header, offsets = Header(list(earlier.writes), earlier.length) if earlier else Header([], 0), {}
+    with h5py.File(header, "r+" if earlier else "w", alignment_threshold=_PAGE, alignment_interval=_PAGE) as file:
         for name, array in arrays.items():
             early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
             dataset = file.create_dataset(name, array.shape, array.dtype, dcpl=early, fill_time="never")
-            offsets[name] = dataset.id.get_offset()
+            offsets[name] = dataset.id.get_offset() or 0  # an empty array has none
     return header, offsets
 
 

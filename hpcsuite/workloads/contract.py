@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeAlias, TypeVar
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hpcsuite.backend import Backend, Program
 from hpcsuite.job import Job
 from hpcsuite.result.contents import Annex, ArraySpec, Shape
+from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
 
 if TYPE_CHECKING:
     import h5py
@@ -38,16 +40,39 @@ class Piece:
     values: NDArray[Any]
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Protocol):
+    """What a rank offers the units that it computes."""
+
     backend: Backend
     budget: int
     """This rank's share of the device, in bytes."""
-    read: Callable[[str, Shape, Shape], NDArray[Any]]
-    """Takes the name of an array that an earlier stage filled, and the start and shape of a box."""
+
+    def host(self) -> Backend:
+        """The CPU back end, for work that has no GPU form."""
+
+    def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
+        """A box of an array that an earlier stage filled."""
+
+    def fetch(self, ticket: Ticket, dtype: DTypeLike, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """Rows of a parcel from an earlier stage."""
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Counts the time within as reading rather than computing."""
+
+    def check_stop(self) -> None:
+        """A long unit calls this every few seconds. It raises if the unit is to be given up."""
 
 
-Compute: TypeAlias = Callable[[int], Iterator[Piece]]
+Compute: TypeAlias = Callable[[int], Iterator[Piece | Parcel]]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    units: str
+    memory: int
+    """About how many bytes a rank uses when the budget is no constraint."""
+    output: int
+    """About how many bytes the result has."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +87,8 @@ class Stage:
     amount: Callable[[int], int]
     """How many of `noun` a unit holds."""
     total: int
+    arrays: Mapping[str, ArraySpec] = field(default_factory=dict)
+    """Arrays of the result whose sizes the earlier stages decided. A stage that fills these is not checkpointed."""
 
 
 class Workload(ABC, Generic[Settings, Plan]):
@@ -80,29 +107,30 @@ class Workload(ABC, Generic[Settings, Plan]):
         """Reads and checks what every rank needs. Returns notices for the user."""
 
     @abstractmethod
-    def plan(self, budget: int) -> Plan:
-        """Fixes the units. They must still be computable under any other budget."""
+    def plan(self, budget: int, on_gpu: bool) -> Plan:
+        """Fixes the units. They must still be computable under any other budget, and on the other back end."""
 
     @abstractmethod
     def describe(self, plan: Plan) -> dict[str, str]:
         """The plan in words, by topic."""
 
     @abstractmethod
-    def memory_needed(self, plan: Plan) -> int:
-        """About how many bytes a rank uses when the budget is no constraint."""
+    def forecast(self, plan: Plan) -> Forecast: ...
 
-    @abstractmethod
-    def arrays(self, plan: Plan) -> dict[str, ArraySpec]: ...
+    def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
+        """Those whose sizes are known from the start."""
+        return {}
 
     @abstractmethod
     def programs(self, plan: Plan) -> list[Program]:
         """Those that the stages will launch."""
 
     @abstractmethod
-    def stages(self, plan: Plan) -> list[Stage]: ...
+    def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
+        """Every rank takes the next stage when the one before is done, and its tickets are in the catalog."""
 
     @abstractmethod
-    def annex(self, plan: Plan) -> Annex: ...
+    def annex(self, plan: Plan, catalog: Catalog) -> Annex: ...
 
     @staticmethod
     @abstractmethod

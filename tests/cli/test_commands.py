@@ -78,9 +78,10 @@ def test_info_says_what_to_fix():
     assert "hpcsuite[mpich]" in report and "no-such-compiler, which was not found" in report
 
 
-def test_a_terminal_gets_a_bar(tmp_path):
+@pytest.mark.parametrize("ranks", [0, 2])
+def test_a_terminal_gets_a_bar(tmp_path, ranks):
     ours, theirs = pty.openpty()
-    words = launching.command("run", JOB, "-o", tmp_path / "out.h5")
+    words = launching.command("run", JOB, "-o", tmp_path / "out.h5", ranks=ranks)
     variables = launching.environment(TERM="xterm", COLUMNS="120", PYTHONUTF8="1")
     with subprocess.Popen(words, stderr=theirs, env=variables) as process:
         os.close(theirs)

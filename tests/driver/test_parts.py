@@ -20,7 +20,8 @@ def test_tiles_written_at_their_offsets_make_the_array(tmp_path_factory, shape, 
     path = tmp_path_factory.mktemp("store") / "data"
     path.write_bytes(b"header")
     values = (np.arange(math.prod(shape)) * (1 + 2j)).astype(np.complex64).reshape(shape)
-    store = FileStore({"a": Extent(path, 6, ArraySpec(shape, "complex64"))}, path)
+    store = FileStore(path.parent, path, "0", alone=True)
+    store.add_arrays({"a": Extent(path, 6, ArraySpec(shape, "complex64"))})
     for box in Tiling(whole(shape), tile):
         store.write(Piece("a", start_of(box), values[np.ix_(*box)]))
         np.testing.assert_array_equal(store.read("a", start_of(box), tuple(map(len, box))), values[np.ix_(*box)])

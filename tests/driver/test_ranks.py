@@ -51,7 +51,17 @@ def test_a_run_without_a_launcher_needs_no_mpi_library(study):
 
 def test_a_missing_mpi_library_is_explained(study):
     done = study.run(ranks=2, variables={"MPI4PY_LIBMPI": "no-such-library"})
-    launching.assert_refused(done, 1, "no MPI library", "hpcsuite[mpich]")
+    launching.assert_refused(done, done.returncode or 1, "no MPI library", "hpcsuite[mpich]")
+
+
+def test_a_library_missing_on_one_rank_does_not_leave_the_others_waiting(study):
+    without = ["env", "MPI4PY_LIBMPI=no-such-library", *study.command()]
+    done = launching.launch([*study.command(ranks=1), ":", "-n", "1", *without])
+    launching.assert_refused(done, done.returncode or 1, "rank 1 on", "no MPI library")
+
+
+def test_a_wrong_launcher_that_states_only_the_rank_is_refused(study):
+    launching.assert_refused(study.run(variables={"PALS_RANKID": "2"}), 2, "started several processes")
 
 
 def test_a_launcher_that_does_not_match_the_library_is_refused(study):

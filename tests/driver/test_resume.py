@@ -68,7 +68,16 @@ def test_a_typing_error_does_not_cost_the_checkpoint(study):
     study.interrupt()
     assert study.run("--set=shape.scale=-3").returncode == 2
     assert study.run("--set=shape.file=job.yaml").returncode == 2
+    assert study.run("--set=q.y.points=700000", "--set=q.z.points=700000").returncode == 1
     assert study.check(study.run())["units_resumed"] >= 4
+
+
+def test_a_folder_that_was_moved_resumes(study, tmp_path_factory):
+    study.interrupt()
+    moved = type(study)(tmp_path_factory.mktemp("moved"))
+    study.checkpoint.rename(moved.checkpoint)
+    (study.folder / "knot.obj").unlink()
+    assert moved.check(moved.run())["units_resumed"] >= 4
 
 
 def cut_short(file):

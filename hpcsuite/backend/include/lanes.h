@@ -8,6 +8,7 @@ template <class T> using Lanes = T;
 template <class T> INLINE T lane(T lanes, int) { return lanes; }
 template <class T> INLINE void set_lane(T& lanes, int, T value) { lanes = value; }
 template <class T> INLINE T load_lanes(const T* from) { return __ldg(from); }
+template <class T> INLINE T load_changing_lanes(const T* from) { return *from; }  // what this kernel may have written
 template <class T> INLINE void store_lanes(T* to, T lanes) { *to = lanes; }
 template <class T> INLINE T sum_of_lanes(T lanes) { return lanes; }
 template <class V> INLINE V least_lanes(V a, V b) { return min(a, b); }
@@ -31,6 +32,8 @@ template <class T> INLINE Lanes<T> load_lanes(const T* from) {
   __builtin_memcpy(&lanes, from, sizeof lanes);
   return lanes;
 }
+
+template <class T> INLINE Lanes<T> load_changing_lanes(const T* from) { return load_lanes(from); }
 
 template <class T> INLINE void store_lanes(T* to, Lanes<T> lanes) { __builtin_memcpy(to, &lanes, sizeof lanes); }
 

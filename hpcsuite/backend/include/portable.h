@@ -4,6 +4,7 @@
 //
 // No system header is included: NVRTC has none, and the host compiles several times faster without.
 using u8 = unsigned char;
+using u16 = unsigned short;
 using i32 = int;
 using u32 = unsigned int;
 using i64 = long long;
@@ -23,6 +24,8 @@ using real = REAL;
 #define MATH(name) ::name
 
 struct Span { i64 end; };
+
+INLINE int bit_count(u32 bits) { return __popc(bits); }
 
 // A program may ask for room for this many blocks of 128 threads on each multiprocessor, at the price of registers.
 #ifdef RESIDENT_BLOCKS
@@ -52,6 +55,18 @@ struct Span { i64 end; };
 #endif
 
 struct Span { i64 begin, end; };
+
+INLINE int bit_count(u64 bits) { return __builtin_popcountll(bits); }
+
+// Working memory of one thread, which may be too large for its stack.
+template <class T> struct Scratch {
+  void* block;
+  T* values;
+  explicit Scratch(i64 count) : block(__builtin_malloc(count * sizeof(T) + 64)), values((T*)(((u64)block + 63) & ~63ull)) {
+    if (!block) __builtin_abort();
+  }
+  ~Scratch() { __builtin_free(block); }
+};
 
 // The thread pool passes every argument in a slot of 8 bytes.
 template <class T> INLINE T take_slot(const u64*& slots) {

@@ -1,6 +1,7 @@
 """The formfactor workload, as the driver sees it."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from hpcsuite.backend import Program
 from hpcsuite.job import Job
 from hpcsuite.result.contents import Annex, ArraySpec
-from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, Workload
+from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Forecast, Stage, Workload
+from hpcsuite.workloads.parcels import Catalog
 from hpcsuite.workloads.scattering import programs, shapes
 from hpcsuite.workloads.scattering.amplitudes import amplitudes_of
 from hpcsuite.workloads.scattering.bodies import Polyhedron, make_body
@@ -48,9 +50,16 @@ class FormFactor(Workload[Settings, Plan]):
         self._amplitudes = amplitudes_of(self._body, self._double, largest_q)
         if settings.rule == "centroid" and not isinstance(settings.shape, shapes.Mesh):
             notices.append(f"rule: centroid applies to meshes; the {settings.shape.type} is computed exactly")
+        elif isinstance(self._body, Polyhedron) and not self._body.exact:
+            edge = math.sqrt(self._body.area / self._body.clusters.triangle_count * 4 / math.sqrt(3))
+            if largest_q * edge > 2:
+                notices.append(
+                    f"rule: centroid is far from the exact F beyond q = {2 / edge:.2g} 1/nm, "
+                    f"since the triangles are about {edge:.2g} nm across"
+                )
         return notices
 
-    def plan(self, budget: int) -> Plan:
+    def plan(self, budget: int, on_gpu: bool) -> Plan:
         return make_plan(self._body, self._axes, self._amplitudes[0][1].cost, self.settings.method, self._double)
 
     def describe(self, plan: Plan) -> dict[str, str]:
@@ -60,7 +69,7 @@ class FormFactor(Workload[Settings, Plan]):
             details = f" of {body.clusters.triangle_count:,} triangles, {self.settings.rule} rule"
         method = plan.method
         if plan.levels:
-            method += f" from {_times(plan.levels[0].nodes)} Chebyshev nodes"
+            method += f" from {_times(plan.levels[0].nodes)} nodes"
         if len(plan.levels) > 1:
             method += f", and {sum(math.prod(level.nodes) for level in plan.levels[1:]):,} more around q = 0"
         return {
@@ -69,13 +78,17 @@ class FormFactor(Workload[Settings, Plan]):
             "method": method,
         }
 
-    def memory_needed(self, plan: Plan) -> int:
+    def forecast(self, plan: Plan) -> Forecast:
         value = np.dtype(self._dtype).itemsize
         mesh = int(1.5 * self._body.clusters.fields.nbytes) if isinstance(self._body, Polyhedron) else 0
         nodes = sum(2 * value * math.prod(level.nodes) for level in plan.levels)
         direct_tiles = [level.tile for level in plan.levels] or [plan.tile]
         working = DIRECT_BYTES_PER_POINT * max(map(math.prod, direct_tiles))
-        return mesh + nodes + working + (PIECES_IN_FLIGHT + 1) * value * math.prod(plan.tile)
+        return Forecast(
+            units=", then ".join(f"{stage.name}: {stage.units:,}" for stage in self.stages(plan, Catalog())),
+            memory=mesh + nodes + working + (PIECES_IN_FLIGHT + 1) * value * math.prod(plan.tile),
+            output=value * math.prod(self._shape),
+        )
 
     def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
         nodes = {
@@ -87,11 +100,13 @@ class FormFactor(Workload[Settings, Plan]):
         direct = [program for _, amplitudes in self._amplitudes for program in amplitudes.programs()]
         return [*direct, programs.grid(self._double), *([programs.interpolation(self._double)] if plan.levels else [])]
 
-    def stages(self, plan: Plan) -> list[Stage]:
+    def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
         stages = Stages(self._body, self._amplitudes, self._axes, self._double, plan)
-        return [stages.coarse(), stages.fine()] if plan.levels else [stages.fine()]
+        if plan.levels:
+            yield stages.coarse()
+        yield stages.fine()
 
-    def annex(self, plan: Plan) -> Annex:
+    def annex(self, plan: Plan, catalog: Catalog) -> Annex:
         is_mesh = isinstance(self.settings.shape, shapes.Mesh)
         facts = {
             "method": plan.method,

@@ -137,3 +137,8 @@ LINE = {"type": "grating_line", "length": 9, "width": 6, "height": 4}
 def test_impossible_jobs_are_refused(shape, q, message):
     with pytest.raises(InputError, match=message):
         solve("cpu", shape, q)
+
+
+def test_the_centroid_rule_on_coarse_triangles_gives_a_notice(tmp_path):
+    with pytest.warns(UserWarning, match="far from the exact F beyond q = 0.36"):
+        solve("cpu", mesh_of(tmp_path, oracle.box_corners(SIZES)), rule="centroid")

@@ -1,0 +1,54 @@
+"""What a rank offers the units that it computes; see the contract's Context."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hpcsuite.backend import Backend
+from hpcsuite.driver import signals
+from hpcsuite.driver.preparation import Preparation
+from hpcsuite.driver.store import Store
+from hpcsuite.errors import Interrupted
+from hpcsuite.result.contents import Shape
+from hpcsuite.workloads.parcels import Ticket
+
+_SECONDS_TO_FINISH_A_UNIT = 10
+
+
+class RankContext:
+    def __init__(self, prepared: Preparation, store: Store) -> None:
+        self.backend, self.budget = prepared.backend, prepared.budget
+        self.cancelled = threading.Event()
+        self._prepared, self._store = prepared, store
+        self._is_reading = False
+
+    def host(self) -> Backend:
+        return self._prepared.host
+
+    def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
+        with self.reading():
+            return self._store.read(array, start, shape)
+
+    def fetch(self, ticket: Ticket, dtype: DTypeLike, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        stop, width = ticket.rows if stop is None else stop, np.dtype(dtype).itemsize
+        if ticket.size != ticket.rows * width or not 0 <= start <= stop <= ticket.rows:
+            raise ValueError(f"{ticket} has no rows {start} to {stop} of {dtype}")
+        with self.reading():
+            return self._store.fetch(ticket, start * width, (stop - start) * width).view(dtype)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        nested, self._is_reading = self._is_reading, True
+        try:
+            with contextlib.nullcontext() if nested else self._prepared.tally.timing("read", within="compute"):
+                yield
+        finally:
+            self._is_reading = nested
+
+    def check_stop(self, patience: float = _SECONDS_TO_FINISH_A_UNIT) -> None:
+        if self.cancelled.is_set() or signals.seconds_since_stop_request() >= patience:
+            raise Interrupted("stopped on request; the finished work is saved, and the same command goes on")
