@@ -8,10 +8,13 @@ import resource
 import signal
 import sys
 import time
+from dataclasses import replace
 
 from hpcsuite.cli.main import main
 from hpcsuite.driver import checkpoint, destination, launcher, watchdog
 from hpcsuite.driver.link import RemoteLink
+from hpcsuite.workloads.lcs import searching
+from hpcsuite.workloads.lcs import workload as lcs
 from hpcsuite.workloads.scattering.formfactor import plan, stages
 
 
@@ -45,7 +48,14 @@ def on_full_disk():
     return throw(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
 
 
+def use_small_shards():
+    make_plan = lcs.make_plan
+    lcs.make_plan = lambda *arguments: replace(make_plan(*arguments), shard_bytes=(1, 200_000))
+
+
 FAULTS = {
+    "small-shards": use_small_shards,
+    "die-searching": lambda: before(searching._Searcher, "_subjects", die, skip=3),
     "none": lambda: None,
     "slow": lambda: before(stages, "_pieces", lambda: time.sleep(0.1)),
     "raise": lambda: before(stages, "_pieces", throw(ZeroDivisionError("planted")), skip=1),

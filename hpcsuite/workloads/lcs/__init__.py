@@ -1,0 +1,1 @@
+"""Database search by longest common subsequence or by alignment score."""

@@ -1,0 +1,117 @@
+// Bit-parallel scores of every pattern against every text.
+//
+// Patterns lie end to end, with guard rows between them, in chains of whole strips. A group is one chain for each
+// lane, all with the same number of strips. A thread takes one text through a group, a strip at a time, and keeps the
+// carries between strips in memory. So any lengths fill the words, and one kernel serves them all.
+//
+// A strip's marks are [2][WORDS][lane]: the rows that belong to a pattern, and those that are a pattern's last.
+#include "bit_steps.h"
+#include "search.h"
+
+constexpr int L = LANES<Word>, STRIP_MARKS = 2 * WORDS * L, BLOCK = 128;
+
+// `places` gives each pattern's first row, counting through the groups, their lanes and their strips in that order.
+// Both tables start as zeros. An item is a word of one lane.
+KERNEL(make_masks, const CODE* codes, const i64* starts, const i32* lengths, const i64* places, i64 count,
+       const i64* first_strips, i64 groups, Word* masks, Word* marks) {
+  FOR_EACH(item) {
+    i64 strip = item / (WORDS * L), group = last_at_most(first_strips, groups, strip), first = first_strips[group];
+    int word = item / L % WORDS, own_lane = item % L;
+    i64 row = ((first * L + own_lane * (first_strips[group + 1] - first) + strip - first) * WORDS + word) * BITS;
+    Word *own_masks = masks + strip * STRIP_MASKS + mask_place(word, 0) + own_lane, live = 0, last = 0;
+    for (i64 k = last_at_most(places, count, row); k < count && places[k] < row + BITS; k++)
+      for (i64 at = most(row, places[k]), end = places[k] + lengths[k]; at < least(end, row + BITS); at++) {
+        Word bit = (Word)1 << (at - row);
+        live |= bit, last |= at == end - 1 ? bit : 0;
+        if (int code = codes[starts[k] + at - places[k]]) own_masks[mask_place(0, code)] |= bit;
+      }
+    Word* own_marks = marks + strip * STRIP_MARKS + word * L + own_lane;
+    own_marks[0] = live, own_marks[WORDS * L] = last;
+  }
+}
+
+struct alignas(4 * sizeof(CODE)) Quad { CODE codes[4]; };
+
+INLINE void sweep(Strip& strip, const Word* masks, const Word* live, const CODE* text, int length, Word* carried,
+                  bool is_first, bool is_last) {
+  strip.start(live);
+  V all_live = ~V{};
+  UNROLL for (int w = 0; w < WORDS; w++) all_live &= mark_of(live, w);
+  bool has_guards = !all_lanes(all_live == ~V{});
+  const Quad* quads = (const Quad*)text;
+  Quad coming = *quads;
+  for (int first = 0; first < length; first += BITS, carried += PLANES * L) {
+    V carries[PLANES] = {};
+    UNROLL for (int k = 0; k < PLANES; k++) if (!is_first) carries[k] = load_changing_lanes(carried + k * L);
+    // The code 0 that pads a text changes no LCS.
+    int columns = least(BITS, PLANES == 1 ? (length - first + 3) & ~3 : length - first);
+    for (int column = 0; column < columns; column += 4) {
+      Quad quad = coming;
+      coming = *++quads;
+      if constexpr (PLANES == 1) {
+        UNROLL for (int k = 0; k < 4; k++) strip.advance(masks + mask_place(0, quad.codes[k]), live, carries);
+        if (has_guards) strip.empty_guards(live);
+      } else {
+        UNROLL_ON_GPU(1) for (int k = least(4, columns - column); k > 0; k--) {
+          strip.advance(masks + mask_place(0, quad.codes[0]), live, carries);
+          quad = {quad.codes[1], quad.codes[2], quad.codes[3]};
+        }
+      }
+    }
+    UNROLL for (int k = 0; k < PLANES; k++) if (!is_last) store_lanes(carried + k * L, carries[k] << (BITS - columns));
+  }
+}
+
+// Adds each pattern's differences up. `total` and `out` run on from strip to strip.
+INLINE void read_scores(const Strip& strip, const Word* marks, int own_lane, i32& total, i32*& out, i64 stride) {
+  UNROLL for (int w = 0; w < WORDS; w++) {
+    Word rows = marks[w * L + own_lane], last = marks[(WORDS + w) * L + own_lane], steps[PLANES];
+    UNROLL for (int k = 0; k < PLANES; k++) steps[k] = lane(strip.steps(w, k), own_lane);
+    UNROLL_ON_GPU(1) for (; last; last &= last - 1, total = 0, out += stride) {
+      Word below = last ^ (last - 1);
+      UNROLL for (int k = 0; k < PLANES; k++) total += bit_count(steps[k] & rows & below);
+      *out = total, rows &= ~below;
+    }
+    UNROLL for (int k = 0; k < PLANES; k++) total += bit_count(steps[k] & rows);
+  }
+}
+
+// Group g takes only the texts from windows[g][0] up to windows[g][1]. On a GPU, `carry_room` has `room_per_group`
+// words for each group, and the texts are padded to whole blocks. An item is a group and a text.
+KERNEL(score_all, const Word* masks, const Word* marks, const i64* first_strips, const i64* first_patterns,
+       const i32* windows, u32 groups, const CODE* codes, const i64* starts, const i32* lengths, u32 count,
+       Word* carry_room, i64 room_per_group, i64 pattern_stride, i64 text_stride, i32* scores) {
+#if ON_GPU
+  // Blocks start in order, so the longest texts come first.
+  const u32 group = blockIdx.x % groups, first_text = blockIdx.x / groups * BLOCK, text = least(first_text + threadIdx.x, count - 1);
+  if (first_text >= windows[2 * group + 1] || first_text + BLOCK <= windows[2 * group]) return;
+  const bool is_wanted = first_text + threadIdx.x < count;
+  Word* carried = carry_room + group * room_per_group + ((starts[text] - starts[0]) / BITS + text) * PLANES;
+  {
+#else
+  Scratch<Word> carry_buffer(PLANES * L * divide_up(lengths[0], BITS));
+  Word* carried = carry_buffer.values;
+  FOR_EACH(item) {
+    const i64 group = item / count, text = item % count;
+    if (text < windows[2 * group] || text >= windows[2 * group + 1]) continue;
+    constexpr bool is_wanted = true;
+#endif
+    i32 totals[L] = {}, *outs[L];
+    for (int k = 0; k < L; k++) outs[k] = scores + first_patterns[group * L + k] * pattern_stride + text * text_stride;
+    for (i64 first = first_strips[group], end = first_strips[group + 1], number = first; number < end; number++) {
+      const Word *strip_masks = masks + number * STRIP_MASKS, *strip_marks = marks + number * STRIP_MARKS;
+#if ON_GPU && STAGED
+      __shared__ alignas(16) Word staged[STRIP_MASKS + STRIP_MARKS];
+      __syncthreads();
+      for (int k = threadIdx.x; k < STRIP_MASKS / 4; k += BLOCK) ((uint4*)staged)[k] = ((const uint4*)strip_masks)[k];
+      if (threadIdx.x < STRIP_MARKS) staged[STRIP_MASKS + threadIdx.x] = strip_marks[threadIdx.x];
+      __syncthreads();
+      strip_masks = staged, strip_marks = staged + STRIP_MASKS;
+#endif
+      if (!is_wanted) continue;
+      Strip strip;
+      sweep(strip, strip_masks, strip_marks, codes + starts[text], lengths[text], carried, number == first, number + 1 == end);
+      for (int k = 0; k < L; k++) read_scores(strip, strip_marks, k, totals[k], outs[k], pattern_stride);
+    }
+  }
+}

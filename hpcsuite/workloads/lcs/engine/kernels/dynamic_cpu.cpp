@@ -1,0 +1,74 @@
+// The dynamic programme on a CPU: one pattern against one text in each lane, a column at a time.
+#include "dynamic.h"
+#include "lanes.h"
+
+using Cell = CELL_TYPE;
+using V = Lanes<Cell>;
+constexpr int L = LANES<Cell>;
+
+KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const i32* pattern_lengths,
+       const CODE* text_codes, const i64* text_starts, const i32* text_lengths, const i64* settings, const i64* jobs,
+       i64 job_count, i64 item_count, const i32* listed, i64 pattern_stride, i64 text_stride, SCORE* scores) {
+  const Rules rules = *(const Rules*)settings;
+  auto cell = [](i64 value) { return splat<V>((Cell)value); };
+  const V zero = cell(rules.bias), extend = cell(rules.extend), open = cell(rules.open + rules.extend);
+  const V match = cell(rules.match), mismatch = cell(rules.mismatch);
+  Scratch<V> gains(MATRIX ? rules.letters : 0);
+
+  FOR_EACH(item) {
+    const Job job(jobs, job_count, item, L);
+    const CODE *pattern = pattern_codes + pattern_starts[job.pattern], *texts[L];
+    const int rows = pattern_lengths[job.pattern], used = least<i64>(L, job.pairs_left);
+    int lengths[L], columns = 0;
+    auto result = [&](int t) -> SCORE& {
+      return scores[pattern_stride ? job.pattern * pattern_stride + (job.pair + t) * text_stride : job.pair + t];
+    };
+    for (int t = 0; t < used; t++) {
+      i64 text = pattern_stride ? job.pair + t : listed[job.pair + t];
+      texts[t] = text_codes + text_starts[text], lengths[t] = text_lengths[text];
+      if (rows && lengths[t]) columns = most(columns, lengths[t]);
+      else result(t) = rules.against_nothing(rows, lengths[t]);
+    }
+
+    Scratch<V> room(RECURRENCE == LINEAR ? rows : 2ll * rows);
+    V *__restrict__ cells = room.values, *__restrict__ gaps = room.values + rows, best = RECURRENCE == LOCAL ? zero : V{};
+    for (int r = 0; r < rows; r++) {
+      cells[r] = cell(rules.bias + rules.left(r + 1));
+      if (RECURRENCE != LINEAR) gaps[r] = cells[r] + open;
+    }
+    for (int column = 0, next_end = 0; column < columns; column++) {
+      // A shorter text reads on past its end, which changes nothing that was taken at its end.
+      Cell column_letters[L] = {};
+      for (int t = 0; t < used; t++) column_letters[t] = texts[t][column];
+      if (MATRIX)
+        for (int letter = 0; letter < rules.letters; letter++)
+          for (int t = 0; t < L; t++) gains.values[letter][t] = substitution(rules, settings, letter, column_letters[t]);
+      const V letters = load_lanes(column_letters);
+
+      V diagonal = cell(rules.bias + rules.top(column)), above = cell(rules.bias + rules.top(column + 1)), gap_down = above + open;
+      _Pragma("GCC unroll 4") for (int r = 0; r < rows; r++) {
+        V here = diagonal + (MATRIX ? gains.values[pattern[r]] : letters == cell(pattern[r]) ? match : mismatch);
+        diagonal = cells[r];
+        if (RECURRENCE == LINEAR) {
+          here = most_lanes(most_lanes(here, diagonal), above);
+        } else {
+          here = most_lanes(here, gaps[r]);
+          if (RECURRENCE == LOCAL) here = most_lanes(here, zero), best = most_lanes(best, here);
+          here = most_lanes(here, gap_down);
+          gaps[r] = most_lanes(gaps[r] + extend, here + open), gap_down = most_lanes(gap_down + extend, here + open);
+        }
+        cells[r] = above = here;
+      }
+      if (RECURRENCE == AFFINE) best = most_lanes(best, above);
+
+      if (column + 1 < next_end) continue;
+      V found = RECURRENCE == LOCAL || (RECURRENCE == AFFINE && rules.free_top) ? best : above;
+      for (int r = 0; r < rows && RECURRENCE == AFFINE && rules.free_left; r++) found = most_lanes(found, cells[r]);
+      next_end = columns;
+      for (int t = 0; t < used; t++) {
+        if (lengths[t] == column + 1) result(t) = (i64)found[t] - rules.bias;
+        if (lengths[t] > column + 1) next_end = least(next_end, lengths[t]);
+      }
+    }
+  }
+}

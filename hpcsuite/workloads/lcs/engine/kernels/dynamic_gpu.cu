@@ -1,0 +1,159 @@
+// The dynamic programme on a GPU. GROUP threads share a pair, each with ROWS rows and one column behind the thread
+// before it. With 16-bit cells a register holds two texts' cells, for the DPX instructions. A longer pattern takes
+// several passes, with the bottom row kept in `borders`. The pattern is padded at the top, with rows that repeat
+// the border, so its last row is always the last thread's last.
+//
+// With STAGED, a warp keeps the pass's scores as bytes in shared memory, [letter][thread][ROWS].
+#include "dynamic.h"
+
+constexpr int ROWS = 16, GROUPS = 32 / GROUP, TEXTS = CELL_BITS == 16 ? 2 : 1;
+constexpr u32 WARP = ~0u;
+
+#if CELL_BITS == 16
+using Cell = u32;
+using Single = i32;
+INLINE Cell cell(i64 value) { return (value & 0xFFFF) * 0x10001u; }
+// No half of a sum is ever negative, so one 32-bit addition serves both, and leaves the DPX unit free.
+INLINE Cell addend(i64 value) { return (u32)value * 0x10001u; }
+INLINE Single part(Cell both, int text) { return text ? both >> 16 : both & 0xFFFF; }
+INLINE Cell larger(Cell a, Cell b) { return __vmaxu2(a, b); }
+INLINE Cell largest(Cell a, Cell b, Cell c) { return __vimax3_u16x2(a, b, c); }
+INLINE Cell sum_or(Cell a, Cell b, Cell c) { return __viaddmax_u16x2(a, b, c); }
+#else
+using Cell = CELL_TYPE;
+using Single = Cell;
+INLINE Cell cell(i64 value) { return value; }
+INLINE Cell addend(i64 value) { return value; }
+INLINE Single part(Cell value, int) { return value; }
+INLINE Cell larger(Cell a, Cell b) { return max(a, b); }
+INLINE Cell largest(Cell a, Cell b, Cell c) { return max(max(a, b), c); }
+INLINE Cell sum_or(Cell a, Cell b, Cell c) { return max(a + b, c); }
+#endif
+
+// What a row hands to the one below: its cell, and the best that ends in a gap there.
+struct alignas(RECURRENCE == LINEAR ? sizeof(Cell) : 2 * sizeof(Cell)) Border { Cell values[RECURRENCE == LINEAR ? 1 : 2]; };
+
+// One byte of each text's scores, with its sign spread over the rest of the cell.
+INLINE Cell unpack(const uint4 (&scores)[TEXTS], int row) {
+  auto word = [&](uint4 four) { return row < 4 ? four.x : row < 8 ? four.y : row < 12 ? four.z : four.w; };
+  u32 bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes)
+      : "r"(word(scores[0])), "r"(word(scores[TEXTS - 1])), "r"(row % 4 * 0x1111 + (TEXTS == 2 ? 0xC480 : 0x8880)));
+  return (i32)bytes;
+}
+
+// Warps take items from `next_item` until none is left. Each has `longest` + 1 borders for each of its groups.
+KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const i32* pattern_lengths,
+       const CODE* text_codes, const i64* text_starts, const i32* text_lengths, const i64* settings, const i64* jobs,
+       i64 job_count, i64 item_count, const i32* listed, i64 pattern_stride, i64 text_stride, SCORE* scores,
+       u64* next_item, u8* borders, i64 longest) {
+  const Rules rules = *(const Rules*)settings;
+  const int own_lane = threadIdx.x % 32, thread = own_lane % GROUP, group = own_lane / GROUP;
+  const Cell zero = cell(rules.bias), extend = cell(rules.extend), open = addend(rules.open + rules.extend);
+  const i64 padding_score = rules.free_top ? 0 : rules.open + rules.extend;
+  Border* const border = (Border*)borders + (blockIdx.x * 4ll + threadIdx.x / 32) * (longest + 1) * GROUPS + group;
+  extern __shared__ uint4 profiles[];
+  uint4* const profile = profiles + threadIdx.x / 32 * rules.letters * GROUP + thread;
+
+  for (;;) {
+    i64 item = __shfl_sync(WARP, own_lane == 0 ? atomicAdd(next_item, 1ull) : 0, 0);
+    if (item >= item_count) return;
+    const Job job(jobs, job_count, item, GROUPS * TEXTS);
+    const CODE *pattern = pattern_codes + pattern_starts[job.pattern], *texts[TEXTS];
+    const int rows = pattern_lengths[job.pattern], padding = -rows & (GROUP * ROWS - 1);
+    int lengths[TEXTS];
+    Single results[TEXTS] = {};
+    UNROLL for (int t = 0; t < TEXTS; t++) {
+      i64 pair = job.pair + least<i64>(group * TEXTS + t, job.pairs_left - 1), text = pattern_stride ? pair : listed[pair];
+      texts[t] = text_codes + text_starts[text], lengths[t] = group * TEXTS + t < job.pairs_left ? text_lengths[text] : 0;
+    }
+    // The shorter text reads on past its end, which changes nothing that was taken at its end.
+    const int columns = max(lengths[0], lengths[TEXTS - 1]);
+    int steps = columns + GROUP - 1;
+    UNROLL for (int apart = GROUP; apart < 32; apart *= 2) steps = max(steps, __shfl_xor_sync(WARP, steps, apart));
+    for (int column = thread; column < columns; column += GROUP) {
+      Border& top = border[(i64)column * GROUPS];
+      top.values[0] = cell(rules.bias + rules.top(column + 1));
+      if constexpr (RECURRENCE != LINEAR) top.values[1] = top.values[0] + open;
+    }
+
+    for (int first = thread * ROWS - padding; first - thread * ROWS < rows; first += GROUP * ROWS) {
+      auto score = [&](int letter_of_row, int letter) {
+        return letter_of_row < 0 ? padding_score : substitution(rules, settings, letter_of_row, letter);
+      };
+      int row_letters[ROWS];
+      Cell cells[ROWS], gaps[ROWS];
+      UNROLL for (int r = 0; r < ROWS; r++) {
+        row_letters[r] = first + r < 0 ? -1 : pattern[first + r];
+        cells[r] = cell(rules.bias + rules.left(first + r + 1)), gaps[r] = cells[r] + open;
+      }
+      __syncwarp();
+      if (STAGED) {
+        UNROLL_ON_GPU(1) for (int letter = group; letter < rules.letters; letter += GROUPS) {
+          u32 words[4] = {};
+          UNROLL for (int r = 0; r < ROWS; r++) words[r / 4] |= ((u32)score(row_letters[r], letter) & 0xFF) << r % 4 * 8;
+          profile[letter * GROUP] = {words[0], words[1], words[2], words[3]};
+        }
+        __syncwarp();
+      }
+
+      const bool is_bottom = first + ROWS == rows, hands_on = thread == GROUP - 1 && !is_bottom;
+      Cell corner = cell(rules.bias + rules.left(first)), best = RECURRENCE == LOCAL ? zero : 0;
+      Border out{}, coming = *border, *at = border;
+      int letters[TEXTS];
+      const CODE* reading[TEXTS];
+      UNROLL for (int t = 0; t < TEXTS; t++) reading[t] = texts[t], letters[t] = *reading[t];
+
+      UNROLL_ON_GPU(1) for (int column = -thread; column < steps - thread; column++) {
+        Border in = coming;
+        UNROLL for (int k = 0; k < int(sizeof in / sizeof(Cell)) && GROUP > 1; k++) {
+          Cell from_above = __shfl_up_sync(WARP, out.values[k], 1, GROUP);
+          if (thread != 0) in.values[k] = from_above;
+        }
+        if ((u32)column >= (u32)columns) continue;
+
+        uint4 packed[TEXTS];
+        const int letter = letters[0];
+        UNROLL for (int t = 0; t < TEXTS; t++) {
+          if (STAGED) packed[t] = profile[letters[t] * GROUP];
+          letters[t] = *++reading[t];
+        }
+        if (thread == 0) coming = at[GROUPS];
+
+        Cell diagonal = corner, above = corner = in.values[0], gap_down = in.values[sizeof in / sizeof(Cell) - 1];
+        UNROLL for (int r = 0; r < ROWS; r++) {
+          Cell gain = STAGED ? unpack(packed, r) : cell(score(row_letters[r], letter)), here;
+          if constexpr (RECURRENCE == LINEAR) {
+            here = largest(diagonal + gain, cells[r], above);
+          } else {
+            here = sum_or(diagonal, gain, gaps[r]);
+            here = RECURRENCE == LOCAL ? largest(here, gap_down, zero) : larger(here, gap_down);
+            gaps[r] = sum_or(gaps[r], extend, here + open), gap_down = sum_or(gap_down, extend, here + open);
+            if (RECURRENCE == LOCAL && r % 2) best = largest(best, here, above);
+          }
+          diagonal = cells[r], cells[r] = above = here;
+        }
+        out.values[sizeof in / sizeof(Cell) - 1] = gap_down, out.values[0] = above;
+        if (hands_on) *at = out;
+        at += GROUPS;
+        if (RECURRENCE == AFFINE) best = larger(best, above);
+
+        if (column + 1 == lengths[0] || column + 1 == lengths[TEXTS - 1]) {
+          Cell found = RECURRENCE == LOCAL ? best : !is_bottom ? 0 : RECURRENCE == AFFINE && rules.free_top ? best : above;
+          if (RECURRENCE == AFFINE && rules.free_left) {
+            UNROLL for (int r = 0; r < ROWS; r++) if (first + r >= 0) found = larger(found, cells[r]);
+          }
+          UNROLL for (int t = 0; t < TEXTS; t++) if (column + 1 == lengths[t]) results[t] = max(results[t], part(found, t));
+        }
+      }
+    }
+
+    UNROLL for (int t = 0; t < TEXTS; t++) {
+      UNROLL for (int apart = 1; apart < GROUP; apart *= 2) results[t] = max(results[t], __shfl_xor_sync(WARP, results[t], apart));
+      i64 pair = job.pair + group * TEXTS + t;
+      if (thread == 0 && group * TEXTS + t < job.pairs_left)
+        scores[pattern_stride ? job.pattern * pattern_stride + pair * text_stride : pair] =
+            rows && lengths[t] ? results[t] - rules.bias : rules.against_nothing(rows, lengths[t]);
+    }
+  }
+}

@@ -1,0 +1,87 @@
+"""The search's kernels, and their variants."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from hpcsuite.backend import Program
+
+Recurrence: TypeAlias = Literal["LINEAR", "AFFINE", "LOCAL"]
+
+GPU_BLOCK = 128
+DP_ROWS = 16
+_MOST_STAGED_MASKS = 8192
+
+
+def _program(name: str, wide_codes: bool = False) -> Program:
+    return Program(Path(__file__).parent / "kernels" / name).define(CODE="u16" if wide_codes else "u8")
+
+
+def encode(code_points: bool, wide_codes: bool) -> Program:
+    return _program("encode.cu", wide_codes).define(LETTER="u32" if code_points else "u8")
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What a match and a mismatch are worth once the gap score is taken out, in lowest terms."""
+
+    match: int
+    mismatch: int
+
+
+LCS_STEPS, EDIT_STEPS = Steps(1, 0), Steps(2, 1)
+
+
+def bit_vectors(on_gpu: bool, steps: Steps, words: int, pitch: int) -> Program:
+    return _program("bit_vectors.cu", pitch > 256).define(
+        Word="u32" if on_gpu else "u64",
+        MATCH_STEP=steps.match,
+        MISMATCH_STEP=steps.mismatch,
+        WORDS=words,
+        PITCH=pitch,
+        BUNDLE=4 if on_gpu and pitch == 8 and words % 4 == 0 else 1,
+        STAGED=int(on_gpu and words * pitch <= _MOST_STAGED_MASKS),
+    )
+
+
+@dataclass(frozen=True)
+class DynamicVariant:
+    recurrence: Recurrence
+    matrix: bool
+    cell_bits: int
+    wide_scores: bool
+    wide_codes: bool
+    group: int = 0
+    """The threads that share a pair on a GPU, or 0 on a CPU."""
+    staged: bool = False
+
+    def program(self) -> Program:
+        return _program("dynamic_gpu.cu" if self.group else "dynamic_cpu.cpp", self.wide_codes).define(
+            RECURRENCE=self.recurrence,
+            MATRIX=int(self.matrix),
+            CELL_BITS=self.cell_bits,
+            CELL_TYPE={16: "u16", 32: "i32", 64: "i64"}[self.cell_bits],
+            SCORE="i64" if self.wide_scores else "i32",
+            GROUP=self.group,
+            STAGED=int(self.staged),
+        )
+
+
+def select(wide_scores: bool) -> Program:
+    return _program("select.cu").define(SCORE="i64" if wide_scores else "i32")
+
+
+def sample_of_gpu_programs() -> list[Program]:
+    """Between them, these take every branch of the kernels' macros."""
+    recurrences: tuple[Recurrence, ...] = ("LINEAR", "AFFINE", "LOCAL")
+    shapes = [(False, 16, False, False, 8, True), (True, 32, False, False, 1, True), (True, 64, True, True, 32, False)]
+    return [
+        *(encode(code_points, code_points) for code_points in (False, True)),
+        *(select(wide) for wide in (False, True)),
+        bit_vectors(True, LCS_STEPS, 64, 8),
+        bit_vectors(True, LCS_STEPS, 4, 2048),
+        bit_vectors(True, EDIT_STEPS, 16, 32),
+        bit_vectors(True, Steps(12, 7), 2, 8),
+        *(DynamicVariant(recurrence, *shape).program() for recurrence, shape in itertools.product(recurrences, shapes)),
+    ]

@@ -1,0 +1,23 @@
+"""A job once its scoring is read: what every stage needs to know."""
+
+from dataclasses import dataclass
+
+from hpcsuite.workloads.lcs.engine.search import EVERY
+from hpcsuite.workloads.lcs.engine.strategy import Strategy
+from hpcsuite.workloads.lcs.scoring import Statistics, Weights
+from hpcsuite.workloads.lcs.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    settings: Settings
+    weights: Weights
+    statistics: Statistics | None
+
+    @property
+    def top(self) -> int:
+        return EVERY if self.settings.top == "all" else min(self.settings.top, EVERY)
+
+    def strategy(self, on_gpu: bool) -> Strategy:
+        keeps_all = self.top == EVERY and self.settings.min_score is None
+        return Strategy.of(self.weights, self.settings.method, on_gpu, keeps_all)

@@ -1,0 +1,170 @@
+"""The lcs workload, as the driver sees it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, BinaryIO
+
+from hpcsuite import sequences
+from hpcsuite.backend import Program
+from hpcsuite.job import Job, format_bytes
+from hpcsuite.result.contents import Annex
+from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.lcs import aligning, merging, searching
+from hpcsuite.workloads.lcs.engine import programs
+from hpcsuite.workloads.lcs.engine.bit_vectors import MOST_STEPS
+from hpcsuite.workloads.lcs.engine.strategy import bit_scoring
+from hpcsuite.workloads.lcs.hits import RECORD
+from hpcsuite.workloads.lcs.inputs import Inputs
+from hpcsuite.workloads.lcs.merging import Census, Merging
+from hpcsuite.workloads.lcs.plan import Cuts, Plan, make_plan
+from hpcsuite.workloads.lcs.scoring import LCS_WEIGHTS, statistics_of, supported_gaps, weights_of
+from hpcsuite.workloads.lcs.settings import Settings
+from hpcsuite.workloads.lcs.task import Task
+from hpcsuite.workloads.parcels import Catalog
+from hpcsuite.workloads.tables import Table, copying_stage
+
+if TYPE_CHECKING:
+    import h5py
+    from matplotlib.figure import Figure
+
+_SAMPLE_BYTES = 1 << 16
+_TYPICAL_COMPRESSION = 3
+
+
+class Lcs(Workload[Settings, Plan]):
+    name = "lcs"
+    settings_type = Settings
+    plan_type = Plan
+
+    def read_inputs(self, job: Job) -> list[str]:
+        settings = self.settings
+        weights = weights_of(settings.scoring) if settings.scoring else LCS_WEIGHTS
+        self._task = Task(settings, weights, statistics_of(weights))
+        if settings.method == "bitvector" and bit_scoring(weights) is None:
+            raise job.error(
+                "method",
+                "cannot be bitvector: that takes global scoring with a linear gap, where match exceeds mismatch "
+                f"and match - 2 gap is at most {MOST_STEPS}",
+            )
+        notices = []
+        if self._task.statistics is None and weights.matrix and weights.mode == "local":
+            notices.append(f"this scoring has no published statistics, so no e-values: {supported_gaps(weights)}")
+        if self._task.statistics is None and settings.max_evalue:
+            raise job.error("max_evalue", f"needs local scoring with known statistics: {supported_gaps(weights)}")
+        if settings.candidates and settings.scoring:
+            notices.append(f"candidates: only the {settings.candidates} longest LCS are scored, so hits may be lost")
+        self._inputs = Inputs.of((settings.queries, *settings.database), settings.format == "lines")
+        for file in self._inputs.plain.values():
+            sequences.SequenceFile(file, self._inputs.lines)  # refuses what is no FASTA or FASTQ
+        return notices
+
+    def plan(self, budget: int, on_gpu: bool) -> Plan:
+        return make_plan(1 if self.settings.candidates else self._task.strategy(on_gpu).cost, on_gpu)
+
+    def describe(self, plan: Plan) -> dict[str, str]:
+        settings, (queries, *database) = self.settings, self._estimated_sizes()
+        about = "about " if self._inputs.streams else ""
+        ranked_by = f"{self._task.weights.mode} score" if settings.scoring else "LCS length"
+        kept = "all hits" if settings.top == "all" else f"the top {settings.top}"
+        return {
+            "inputs": f"{about}{format_bytes(queries)} of queries, {format_bytes(sum(database))} of subjects",
+            "search": f"{kept} by {ranked_by}, {'lossy' if settings.candidates else 'exact'}",
+        }
+
+    def forecast(self, plan: Plan) -> Forecast:
+        queries, *database = self._estimated_sizes()
+        cuts = Cuts(plan, queries, database)
+        query_count, subject_count = self._estimated_records(0, queries), self._estimated_records(1, sum(database))
+        per_shard = max(shard.end - shard.begin for shard in cuts.shards)
+        scores = 12 * query_count / len(cuts.batches) * subject_count / len(cuts.shards)
+        hits = query_count * min(self._task.top, subject_count * (1 + (self.settings.strands == "both")))
+        per_hit = 32 + (80 + queries / query_count if self.settings.alignments else 0)
+        return Forecast(
+            units=f"search: {len(cuts.batches):,} x {len(cuts.shards):,}, batches of queries by shards",
+            memory=int(8 * per_shard + 16 * queries / len(cuts.batches) + min(scores, 3 << 30)),
+            output=int(hits * per_hit + 40 * (query_count + subject_count)),
+        )
+
+    def programs(self, plan: Plan) -> list[Program]:
+        return []  # which variants are needed depends on the letters and lengths
+
+    def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
+        if self._inputs.streams:
+            yield self._inputs.unpacking()
+        inputs = self._inputs.after_unpacking(catalog)
+        queries, *database = inputs.sizes()
+        cuts = Cuts(plan, queries, database)
+        yield searching.search_stage(self._task, inputs, cuts)
+        self._merging = Merging(self._task, cuts, catalog, Census.of(self._task, cuts, catalog))
+        yield self._merging.stage()
+        if self.settings.alignments:
+            hits = catalog.tickets(merging.STAGE, "hits")
+            yield aligning.alignment_stage(self._task.weights, inputs, hits, self._merging.dtype)
+        yield copying_stage(self._tables(catalog))
+
+    def annex(self, plan: Plan, catalog: Catalog) -> Annex:
+        settings, census, statistics = self.settings, self._merging.census, self._task.statistics
+        effort = catalog.tickets(searching.STAGE, "effort")
+        facts = {
+            "exact": settings.candidates is None,
+            "mode": self._task.weights.mode if settings.scoring else "lcs",
+            "format": "lines" if self._inputs.lines else "fasta",
+            "method": " or ".join(sorted({name for ticket in effort for name in ticket.notes})),
+            "database_letters": census.database_letters,
+            "cells": float(census.query_letters) * census.database_letters * (1 + (settings.strands == "both")),
+            "cells_scored": float(sum(sum(ticket.notes.values()) for ticket in effort)),
+        }
+        if statistics:
+            facts |= {"lambda": statistics.lambda_, "kappa": statistics.kappa}
+        annex = Annex(attributes={self.name: facts})
+        for table in self._tables(catalog):
+            annex |= table.annex()
+        return annex
+
+    @staticmethod
+    def all_programs() -> list[Program]:
+        return [*programs.sample_of_gpu_programs(), *sequences.programs()]
+
+    @staticmethod
+    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+        from hpcsuite.workloads.lcs.output import EXPORTS
+
+        return EXPORTS
+
+    @staticmethod
+    def plot(group: "h5py.Group", figure: "Figure") -> None:
+        from hpcsuite.workloads.lcs.output.plot import draw
+
+        draw(group, figure)
+
+    def _tables(self, catalog: Catalog) -> list[Table]:
+        columns = {"query": "1", "subject": "1", "lcs_length": "letters", "score": "1"}
+        columns |= {"strand": "1"} if self.settings.strands == "both" else {}
+        columns |= {"evalue": "1", "bit_score": "bits"} if self._task.statistics else {}
+        tables = [Table("lcs/hits", catalog.tickets(merging.STAGE, "hits"), self._merging.dtype, columns)]
+        if self.settings.alignments:
+            texts = {name: catalog.tickets(aligning.STAGE, name) for name in aligning.TEXTS}
+            units = dict.fromkeys(aligning.COUNTS, "letters") | {"gap_opens": "1"}
+            tables.append(
+                Table("lcs/hits", catalog.tickets(aligning.STAGE, "alignments"), aligning.ALIGNMENT, units, texts)
+            )
+        for kind in ("queries", "subjects"):
+            names = {"name": catalog.tickets(searching.STAGE, f"{kind} names")}
+            tables.append(
+                Table(f"lcs/{kind}", catalog.tickets(searching.STAGE, kind), RECORD, {"length": "letters"}, names)
+            )
+        return tables
+
+    def _estimated_sizes(self) -> list[int]:
+        plain = self._inputs.plain
+        return [
+            plain[path].size if path in plain else _TYPICAL_COMPRESSION * path.stat().st_size
+            for path in self._inputs.paths
+        ]
+
+    def _estimated_records(self, file: int, size: int) -> float:
+        """From the start of a file. A pipe cannot be looked at."""
+        path, sample = self._inputs.paths[file], b""
+        if path.is_file():
+            sample = next(sequences.decompressed(path, _SAMPLE_BYTES), b"")
+        records = sample.count(b"\n") if self._inputs.lines else max(sample.count(b"\n>"), sample.count(b"\n+"))
+        return max(1.0, size * (records + 1) / max(1, len(sample)))

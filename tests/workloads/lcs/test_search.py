@@ -1,0 +1,212 @@
+"""What is kept, in what order, and that nothing else changes it."""
+
+import gzip
+import lzma
+import math
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hpcsuite
+from hpcsuite import InputError
+from tests.workloads.lcs.jobs import (
+    expected_rows,
+    job_of,
+    linear,
+    mutated,
+    random_sequences,
+    rows,
+    search,
+    write_fasta,
+)
+
+PROTEIN = "ARNDCQEGHILKMFPSTWYV"
+LOCAL = {"matrix": "BLOSUM62", "gap_open": -11, "gap_extend": -1, "mode": "local"}
+AFFINE = {"match": 2, "mismatch": -3, "gap_open": -4, "gap_extend": -2}
+
+
+def families(seed, count=3, subjects=240, letters="ACGT"):
+    """Queries, and subjects among which are relatives of each, copies of those, and strangers."""
+    random = np.random.default_rng(seed)
+    queries = random_sequences(seed, random.integers(20, 70, count), letters)
+    relatives = [mutated(k, queries[k % count], random.random() / 3, letters) for k in range(subjects // 6)]
+    strangers = random_sequences(seed + 1, random.integers(0, 150, subjects - 2 * len(relatives)), letters)
+    return queries, list(map(str, random.permutation(relatives * 2 + strangers)))
+
+
+def test_ties_go_to_the_earlier_subject(backend_name, tmp_path):
+    subjects = ["ACGA", "TCGT", "ACGT", "AGGT", "ACCT"]
+    result = search(backend_name, tmp_path, ["ACGT"], subjects, top=3, scoring=linear(2, -3, -5))
+    assert list(result["hits/subject"]) == [2, 0, 1]
+    assert list(result["subjects/name"]) == [f"s{k}" for k in range(5)] and list(result["queries/name"]) == ["q0"]
+
+
+@pytest.mark.parametrize(
+    "scoring", [None, linear(2, -3, -5), linear(4, -7, -11), linear(3, -20, -4), AFFINE, LOCAL], ids=str
+)
+@settings(max_examples=4, derandomize=True, database=None, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1, 3, 10]), st.sampled_from([None, "512K"]))
+def test_the_top_k_is_that_of_a_full_scan(backend_name, tmp_path_factory, scoring, seed, top, memory):
+    queries, subjects = families(seed)
+    result = search(backend_name, tmp_path_factory.mktemp("top"), queries, subjects, memory, top=top, scoring=scoring)
+    assert rows(result) == expected_rows(queries, subjects, top, scoring)
+    assert result.attributes()["exact"]
+
+
+def test_the_bounds_spare_most_of_the_scoring_where_there_are_relatives(backend_name, tmp_path):
+    queries, subjects = families(1, subjects=3000)
+    pruned, full = (
+        search(backend_name, tmp_path, queries, subjects, scoring=linear(2, -3, -5), method=method)
+        for method in ("auto", "dp")
+    )
+    assert rows(pruned) == rows(full)
+    assert full.attributes()["cells_scored"] == full.attributes()["cells"] > 4 * pruned.attributes()["cells_scored"]
+
+
+def test_unrelated_sequences_of_one_length_cannot_be_pruned(backend_name, tmp_path):
+    queries, subjects = random_sequences(1, [200] * 2), random_sequences(2, [200] * 150)
+    result = search(backend_name, tmp_path, queries, subjects, top=2, scoring=linear(2, -3, -5))
+    assert rows(result) == expected_rows(queries, subjects, 2, linear(2, -3, -5))
+
+
+@pytest.mark.parametrize("memory", [None, "512K"])
+def test_many_queries_against_few_subjects(backend_name, tmp_path, memory):
+    subjects, queries = families(2, subjects=600)
+    for scoring in (None, linear(2, -3, -5)):
+        result = search(backend_name, tmp_path, queries, subjects, memory, top=2, scoring=scoring)
+        assert rows(result) == expected_rows(queries, subjects, 2, scoring)
+
+
+@pytest.mark.parametrize("memory", [None, "512K"])
+def test_candidates_are_the_longest_lcs_rescored_and_the_result_says_so(backend_name, tmp_path, memory):
+    queries, subjects = families(3)
+    scoring = linear(2, -3, -5)
+    with pytest.warns(UserWarning, match="may be lost"):
+        result = search(backend_name, tmp_path, queries, subjects, memory, top=4, candidates=12, scoring=scoring)
+    longest = {hit[:2] for hit in expected_rows(queries, subjects, 12)}
+    kept = [hit for hit in expected_rows(queries, subjects, "all", scoring) if hit[:2] in longest]
+    assert rows(result) == [hit for query in range(3) for hit in kept[12 * query : 12 * query + 4]]
+    assert rows(result) != expected_rows(queries, subjects, 4, scoring) and not result.attributes()["exact"]
+
+
+@pytest.mark.parametrize("top", [5, "all"])
+@pytest.mark.parametrize("least", [-40, 30, 10**6])
+def test_min_score_cuts_the_list(backend_name, tmp_path, top, least):
+    queries, subjects = families(4)
+    result = search(backend_name, tmp_path, queries, subjects, top=top, min_score=least, scoring=linear(2, -3, -5))
+    assert rows(result) == [hit for hit in expected_rows(queries, subjects, top, linear(2, -3, -5)) if hit[2] >= least]
+
+
+def test_evalues_count_the_whole_database_and_cut_the_list(backend_name, tmp_path):
+    queries, subjects = families(5, letters=PROTEIN)
+    result = search(backend_name, tmp_path, queries, subjects, "512K", top="all", max_evalue=0.5, scoring=LOCAL)
+
+    def evalue(query, score):
+        return 0.041 * len(queries[query]) * sum(map(len, subjects)) * math.exp(-0.267 * score)
+
+    expected = [hit for hit in expected_rows(queries, subjects, "all", LOCAL) if evalue(hit[0], hit[2]) <= 0.5]
+    assert rows(result) == expected
+    np.testing.assert_allclose(result["hits/evalue"], [evalue(hit[0], hit[2]) for hit in expected])
+    np.testing.assert_allclose(result["hits/bit_score"], (0.267 * result["hits/score"] - math.log(0.041)) / math.log(2))
+
+
+def reverse_complement(sequence):
+    return sequence[::-1].translate(str.maketrans("ACGTRY", "TGCAYR"))
+
+
+@pytest.mark.parametrize("scoring", [None, linear(2, -3, -5), linear(2, -3, -5, mode="local")], ids=str)
+def test_both_strands_with_alignments(backend_name, tmp_path, scoring):
+    queries, subjects = families(6)
+    queries = [queries[0] + "RN", reverse_complement(queries[1]), "ACGT"]
+    keys = {"top": 6, "scoring": scoring}
+    result = search(backend_name, tmp_path, queries, subjects, "512K", strands="both", alignments=True, **keys)
+    strands = {1: queries, -1: list(map(reverse_complement, queries))}
+    both = [(*hit, strand) for strand, own in strands.items() for hit in expected_rows(own, subjects, **keys)]
+    both.sort(key=lambda hit: (hit[0], -hit[2], hit[1], -hit[4]))
+    assert rows(result, ("query", "subject", "score", "lcs_length", "strand")) == [
+        hit for query in range(3) for hit in both[12 * query : 12 * query + 6]
+    ]
+    columns = "query subject strand lcs_length query_start query_end subject_start subject_end cigar subsequence"
+    for query, subject, strand, length, start, end, subject_start, subject_end, cigar, common in rows(
+        result, columns.split()
+    ):
+        ours, theirs = queries[query][start:end], subjects[subject][subject_start:subject_end]
+        ours, theirs = iter(ours if strand == 1 else reverse_complement(ours)), iter(theirs)
+        for operation in "".join(int(count) * letter for count, letter in re.findall(r"(\d+)(\D)", cigar)):
+            pair = (operation != "D" and next(ours), operation != "I" and next(theirs))
+            assert (pair[0] == pair[1]) == (operation == "=")
+        assert not [*ours, *theirs] and len(common) == length
+        assert all(re.search(".*?".join(common), whole) for whole in (strands[strand][query], subjects[subject]))
+
+
+@pytest.mark.parametrize("memory", [None, "512K"])
+def test_a_database_of_several_files_as_people_save_them(backend_name, tmp_path, memory):
+    queries, subjects = families(7, subjects=900)
+    job = job_of(tmp_path, queries, subjects, alignments=True, scoring=linear(2, -3, -5))
+    clean = hpcsuite.run(job, backend=backend_name)
+
+    def record(number, letters, marker=">"):
+        return f"{marker}s{number}\n{letters}\n"
+
+    files = {
+        "a.fa.gz": b"".join(gzip.compress(record(k, subjects[k]).encode()) for k in range(300)),
+        "empty.fa": b"",
+        "b.fq.xz": lzma.compress(
+            "".join(record(k, subjects[k], "@") + f"+\n{'@' * len(subjects[k])}\n" for k in range(300, 600)).encode()
+        ),
+        "c.fa": "\n".join(record(k, subjects[k].lower()) for k in range(600, 900))
+        .strip()
+        .replace("\n", "\r\n")
+        .encode("utf-8-sig"),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    job["database"] = [tmp_path / name for name in files]
+    messy = hpcsuite.run(job, tmp_path / "out.h5", backend=backend_name, memory=memory)
+    assert list(messy) == list(clean)
+    for name in clean:
+        np.testing.assert_array_equal(messy[name], clean[name])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"top": 0}, "top must be at least 1"),
+        ({"max_evalue": 1e-3}, "max_evalue needs local scoring"),
+        ({"method": "bitvector", "scoring": LOCAL}, "method cannot be bitvector"),
+        ({"format": "lines", "strands": "both"}, "strands cannot be both"),
+    ],
+)
+def test_keys_that_clash_are_refused(tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        search("cpu", tmp_path, ["A"], ["A"], **keys)
+
+
+@pytest.mark.parametrize(("queries", "subjects", "name"), [([], ["A"], "queries.fa"), (["A"], [], "subjects.fa")])
+def test_a_file_without_sequences_is_refused(tmp_path, queries, subjects, name):
+    with pytest.raises(InputError, match=f"{name}: holds no sequences"):
+        search("cpu", tmp_path, queries, subjects)
+
+
+def test_a_record_too_large_for_the_budget_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"subjects.fa: the record at byte \d+ takes .* larger --memory"):
+        search("cpu", tmp_path, ["A"], ["A", "ACGT" * 100_000], "512K")
+
+
+def test_a_database_larger_than_the_budget_streams_through(backend_name, tmp_path):
+    queries, subjects = families(8, subjects=600)
+    job = job_of(tmp_path, queries, subjects, scoring=linear(2, -3, -5), top=1)
+    once = hpcsuite.run(job, tmp_path / "once.h5", backend=backend_name, memory="8M")
+    write_fasta(job["database"], subjects * 500)
+    tracemalloc.start()
+    try:
+        result = hpcsuite.run(job, tmp_path / "out.h5", backend=backend_name, memory="8M")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert rows(result) == rows(once) and job["database"].stat().st_size > 20e6
+    assert max(peak, result["/run/peak_gpu_bytes"][0]) <= 8 << 20
