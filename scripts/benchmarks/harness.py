@@ -54,6 +54,10 @@ class Bench:
         self.wrong |= not right
         print(f"{name}: {figures}; error {error:.1e}{'' if right else f' WRONG, over {tolerance:g}'}", flush=True)
 
+    def report_exact(self, name: str, figures: str, right: bool) -> None:
+        self.wrong |= not right
+        print(f"{name}: {figures}; {'answers agree' if right else 'WRONG'}", flush=True)
+
     def hardware(self) -> str:
         return "; ".join([*self.devices, f"{len(machine.allowed_cores())} cores of {machine.processor()[0]}"])
 

@@ -21,6 +21,7 @@ using real = REAL;
 #define UNROLL _Pragma("unroll")
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_ON_GPU(times) PRAGMA(unroll times)
+#define KEEP_ROLLED
 #define MATH(name) ::name
 
 struct Span { i64 end; };
@@ -44,6 +45,7 @@ INLINE int bit_count(u32 bits) { return __popc(bits); }
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 64")
 #define UNROLL_ON_GPU(times)
+#define KEEP_ROLLED _Pragma("GCC unroll 1")  // GCC vectorises loops, not what it has unrolled
 #define MATH(name) __builtin_##name
 
 #if defined(__AVX512F__)

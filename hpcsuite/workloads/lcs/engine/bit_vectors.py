@@ -60,8 +60,8 @@ class BitVectors:
         if not self._workspace.on_gpu:
             return max(1, (8 if self._lanes == 8 else 4) // planes)
         most = 64 if planes == 1 else 16 if planes == 2 else 8 if planes <= 5 else 4 if planes <= 12 else 1
-        if patterns.alphabet.pitch == 256 or self._workspace.mask_bytes < 1 << 20:
-            most = min(most, 16)
+        if self._workspace.mask_bytes < 32 * most * patterns.alphabet.pitch:
+            most = min(most, 4)
         rows = patterns.letters + self._guard * (len(patterns) - 1)
         choices = {most, max(most // 4, min(most, 4)), min(most, 4)}
         return min(choices, key=lambda words: divide_up(rows, 32 * words) * (words + 2))

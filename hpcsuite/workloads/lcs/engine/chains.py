@@ -8,6 +8,8 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Integers
 from hpcsuite.workloads.tiling import divide_up
 
+_PATTERNS_PER_GROUP = 96
+
 
 @dataclass(frozen=True)
 class Chains:
@@ -25,7 +27,8 @@ def chain_up(lengths: Integers, guard: int, strip_bits: int, lanes: int) -> Chai
     if lanes == 1:
         choices = {1, 2, 3, 4, 6}  # short chains give a GPU more threads
     else:
-        even = min(int(begins[-1]) / lanes, 8192) / strip_bits
+        # A CPU thread writes to one row of scores for each pattern, and those should stay in its cache.
+        even = min(int(begins[-1]) / lanes * min(1, _PATTERNS_PER_GROUP / len(lengths)), 8192) / strip_bits
         choices = {int(np.ceil(even * slack)) for slack in (1, 1.1, 1.25, 1.5)}
 
     def cut(strips: int) -> tuple[float, Integers, Integers]:

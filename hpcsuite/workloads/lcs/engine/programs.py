@@ -11,7 +11,6 @@ Recurrence: TypeAlias = Literal["LINEAR", "AFFINE", "LOCAL"]
 
 GPU_BLOCK = 128
 DP_ROWS = 16
-_MOST_STAGED_MASKS = 8192
 
 
 def _program(name: str, wide_codes: bool = False) -> Program:
@@ -41,7 +40,7 @@ def bit_vectors(on_gpu: bool, steps: Steps, words: int, pitch: int) -> Program:
         WORDS=words,
         PITCH=pitch,
         BUNDLE=4 if on_gpu and pitch == 8 and words % 4 == 0 else 1,
-        STAGED=int(on_gpu and words * pitch <= _MOST_STAGED_MASKS),
+        STAGED=int(on_gpu and pitch == 8),  # larger tables come as fast through the L1 cache
     )
 
 

@@ -8,8 +8,8 @@ from hpcsuite.workloads.lcs.engine.programs import LCS_STEPS, Steps
 from hpcsuite.workloads.lcs.engine.selection import Form
 from hpcsuite.workloads.lcs.scoring import Weights
 
-# By `on_gpu`: up to this match step, bit vectors were measured to beat the dynamic programme.
-_FASTER_UP_TO = {True: 3, False: 5}
+# By `on_gpu`: up to this match step, bit vectors beat the dynamic programme in the benchmark's case "scorers".
+_FASTER_UP_TO = {True: 5, False: 5}
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ struct Keys {
   const i32 *edits, *lengths, *ranks;
   i64 query_length;
 
-  INLINE i64 value(int subject) const {
-    i64 length = lengths[subject], shorter = least(query_length, length), entry = entries[subject];
+  INLINE i64 value(int subject, i64 entry) const {
+    i64 length = lengths[subject], shorter = least(query_length, length);
     i64 paired = form.per_entry * entry + form.per_shorter * shorter;
     if (form.has_edits) {
       // No alignment has more matches than the LCS, nor fewer edits than the edit distance.
@@ -30,7 +30,18 @@ struct Keys {
     return paired + form.per_letter * (query_length + length) + (length != query_length ? form.if_unequal : 0);
   }
 
-  INLINE i64 key(int subject) const { return (i64)((u64)value(subject) << form.shift) + (form.shift ? ranks[subject] : 0); }
+  INLINE i64 key(int subject, i64 entry) const {
+    return (i64)((u64)value(subject, entry) << form.shift) + (form.shift ? ranks[subject] : 0);
+  }
+  INLINE i64 key(int subject) const { return key(subject, entries[subject]); }
+
+  // Subjects of one length are in their original order, so a run's first with its largest entry outranks the run.
+  INLINE bool may_reach(int run, int count, i64 floor) const {
+    if (RUN == 1 || run + RUN > count || form.has_edits || lengths[run] != lengths[run + RUN - 1]) return true;
+    SCORE largest = entries[run];
+    KEEP_ROLLED for (int k = 0; k < RUN; k++) largest = most(largest, entries[run + k]);
+    return key(run, largest) >= floor;
+  }
 };
 
 // An item is a query and a group.
@@ -40,15 +51,16 @@ struct Keys {
     if (const Keys keys{*(const Form*)form, entries + query * count, edits + query * count, lengths, ranks, \
                         query_lengths[query]};                                                               \
         true)
-#define FOR_EACH_SUBJECT                                                       \
+#define FOR_EACH_SUBJECT(floor)                                                          \
   UNROLL_ON_GPU(4) for (int run = item % groups * RUN; run < count; run += groups * RUN) \
-    for (int subject = run; subject < least(run + RUN, count); subject++)
+    if (keys.may_reach(run, count, floor))                                               \
+      for (int subject = run; subject < least(run + RUN, count); subject++)
 
 KERNEL(find_maxima, const SCORE* entries, const i32* edits, const i64* form, const i32* query_lengths,
        const i32* lengths, const i32* ranks, i32 count, i32 groups, i64* maxima) {
   FOR_EACH_GROUP {
     i64 best = LOWEST;
-    FOR_EACH_SUBJECT best = most(best, keys.key(subject));
+    FOR_EACH_SUBJECT(best) best = most(best, keys.key(subject));
     maxima[item] = best;
   }
 }
@@ -61,7 +73,8 @@ KERNEL(survey, const SCORE* entries, const i32* edits, const i64* form, const i3
     i32 found = 0, first = count, end = 0;
     i64 letters = 0, floor = floors[query];
     if (maxima[item] >= floor) {
-      FOR_EACH_SUBJECT if (keys.key(subject) >= floor) found++, letters += lengths[subject], first = least(first, subject), end = subject + 1;
+      FOR_EACH_SUBJECT(floor) if (keys.key(subject) >= floor)
+        found++, letters += lengths[subject], first = least(first, subject), end = subject + 1;
     }
     tallies[item] = found, tallies[items + item] = least<i64>(letters, 0x7FFFFFFF);
     tallies[2 * items + item] = first, tallies[3 * items + item] = end;
@@ -72,7 +85,8 @@ KERNEL(survey, const SCORE* entries, const i32* edits, const i64* form, const i3
 KERNEL(collect, const SCORE* entries, const i32* edits, const i64* form, const i32* query_lengths, const i32* lengths,
        const i32* ranks, i32 count, i32 groups, const i64* floors, const i32* places, i64* found) {
   FOR_EACH_GROUP if (i64 place = places[item]; place < places[item + 1]) {
-    FOR_EACH_SUBJECT if (keys.key(subject) >= floors[query]) found[2 * place] = subject, found[2 * place++ + 1] = keys.value(subject);
+    FOR_EACH_SUBJECT(floors[query]) if (keys.key(subject) >= floors[query])
+      found[2 * place] = subject, found[2 * place++ + 1] = keys.value(subject, keys.entries[subject]);
   }
 }
 
