@@ -1,8 +1,9 @@
 """What a workload may ask of a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -60,11 +61,13 @@ class Backend(ABC):
 
     def __init__(self) -> None:
         self._modules: dict[Program, Module] = {}
+        self.while_loading: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def module(self, program: Program) -> Module:
         if program not in self._modules:
             self.bind_thread()
-            self._modules[program] = self._load(program)
+            with self.while_loading():
+                self._modules[program] = self._load(program)
         return self._modules[program]
 
     def warm_up(self, programs: Iterable[Program], download_bytes: int, downloads: int) -> None:

@@ -1,8 +1,7 @@
 """What a rank offers the units that it computes; see the contract's Context."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,10 @@ class RankContext:
         self.backend, self.budget = prepared.backend, prepared.budget
         self.cancelled = threading.Event()
         self._prepared, self._store = prepared, store
-        self._is_reading = False
+        self._count_loading_as_setup(self.backend)
 
     def host(self) -> Backend:
+        self._count_loading_as_setup(self._prepared.host)
         return self._prepared.host
 
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
@@ -40,15 +40,12 @@ class RankContext:
         with self.reading():
             return self._store.fetch(ticket, start * width, (stop - start) * width).view(dtype)
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        nested, self._is_reading = self._is_reading, True
-        try:
-            with contextlib.nullcontext() if nested else self._prepared.tally.timing("read", within="compute"):
-                yield
-        finally:
-            self._is_reading = nested
+    def reading(self) -> AbstractContextManager[None]:
+        return self._prepared.tally.timing("read")
 
     def check_stop(self, patience: float = _SECONDS_TO_FINISH_A_UNIT) -> None:
         if self.cancelled.is_set() or signals.seconds_since_stop_request() >= patience:
             raise Interrupted("stopped on request; the finished work is saved, and the same command goes on")
+
+    def _count_loading_as_setup(self, backend: Backend) -> None:
+        backend.while_loading = lambda: self._prepared.tally.timing("setup")

@@ -35,7 +35,7 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
             reporter.say(f"{topic}: {text}")
         if saved := len(destination.ledger.entries()):
             reporter.say(f"resuming: {saved:,} unit{'s are' if saved > 1 else ' is'} already done")
-        largest = max((array.size_in_bytes for array in workload.arrays(plan).values()), default=0)
+        largest = max((array.size_in_bytes for array in workload.arrays(plan).values()), default=4 << 20)
         piece = min(piece_bytes(prepared.budget), largest)
         with prepared.tally.timing("setup"):
             team.together(lambda: prepared.backend.warm_up(workload.programs(plan), piece, PIECES_IN_FLIGHT))

@@ -81,7 +81,7 @@ def measure(
     peer_rate = cells(queries, strings) / seconds
     peer = "RapidFuzz" if scoring in (None, linear(0, -1, -1)) else "parasail"
     figures = (
-        f"{total / run.seconds['compute'] / 1e12:.3g} TCUPS, whole command {total / run.seconds['command'] / 1e12:.3g}, "
+        f"{total / run.seconds['compute'] / 1e12:.3g} TCUPS, command {total / run.seconds['command'] / 1e12:.3g}, "
         f"{peer} {peer_rate / 1e12:.3g} ({total / run.seconds['command'] / peer_rate:.3g} times); {run}"
     )
     bench.report_exact(name, figures, right)

@@ -128,8 +128,9 @@ class _Searcher:
         if settings.strands == "both":
             letters, sources = with_reverse_strands(letters, records.starts)
             lengths, on_device = np.tile(lengths, 2), backend.upload(letters)
-        present = np.flatnonzero(np.bincount(letters)) if letters.dtype == np.uint8 else np.unique(letters)
-        symbols = np.union1d(present, self._task.weights.letters).astype(np.uint32)
+        is_used = np.zeros(256 if letters.dtype == np.uint8 else 0x110000, bool)
+        is_used[letters] = is_used[self._task.weights.letters] = True
+        symbols = np.flatnonzero(is_used).astype(np.uint32)
         if len(symbols) > (limit := 1000 if self._task.weights.matrix else MOST_SYMBOLS):
             raise InputError(
                 f"{settings.queries}: has {len(symbols):,} different characters, and the limit is {limit:,}"

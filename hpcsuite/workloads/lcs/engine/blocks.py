@@ -70,7 +70,8 @@ class Block:
 
 def encode(backend: Backend, letters: Array, sources: Integers, lengths: Integers, alphabet: Alphabet) -> Block:
     """Sequence k is the `lengths[k]` device letters from `sources[k]` on. There is at least one."""
-    rows = np.argsort(-lengths, kind="stable")
+    shortfalls = lengths.max() - lengths
+    rows = np.argsort(shortfalls.astype(np.min_scalar_type(shortfalls.max())), kind="stable")  # 16 bits sort by radix
     lengths = lengths[rows]
     starts = starts_of((lengths + 3) & ~3)
     size = int(starts[-1] + lengths[0]) + 16  # a kernel may read as far past any sequence as the longest is long

@@ -87,7 +87,8 @@ class _Work:
     scores: Array
 
     def longest_texts(self) -> Integers:
-        return np.take(self.texts.lengths, self.jobs[1] if self.listed is None else self.listed[self.jobs[1]])
+        firsts: Integers = self.jobs[1] if self.listed is None else self.listed[self.jobs[1]]
+        return self.texts.lengths[firsts]
 
     def with_jobs(self, jobs: Integers) -> "_Work":
         return replace(self, jobs=jobs[:, jobs[2] > 0])
@@ -149,7 +150,7 @@ class Dynamic:
             groups = np.where(is_long, 32, np.where(rows <= _ROWS_FOR_ONE_THREAD, 1, 8))
             groups[(groups == 1) & (16 * GPU_BLOCK * longest > self._workspace.scratch_bytes)] = 8
         classes = groups * 100 + bits
-        for kind in np.unique(classes)[::-1].tolist():
+        for kind in np.flatnonzero(np.bincount(classes))[::-1].tolist():
             self._launch(work.with_jobs(work.jobs[:, classes == kind]), *divmod(kind, 100))
 
     def _launch(self, work: _Work, group: int, bits: int) -> None:

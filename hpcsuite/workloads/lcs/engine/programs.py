@@ -55,6 +55,11 @@ class DynamicVariant:
     """The threads that share a pair on a GPU, or 0 on a CPU."""
     staged: bool = False
 
+    @property
+    def resident_blocks(self) -> int:
+        """On each multiprocessor of a GPU: as many as leave the inner loop its registers."""
+        return 2 if self.cell_bits == 64 else 4 if not self.staged else 6 if self.recurrence == "LINEAR" else 5
+
     def program(self) -> Program:
         return _program("dynamic_gpu.cu" if self.group else "dynamic_cpu.cpp", self.wide_codes).define(
             RECURRENCE=self.recurrence,
@@ -63,6 +68,7 @@ class DynamicVariant:
             CELL_TYPE={16: "u16", 32: "i32", 64: "i64"}[self.cell_bits],
             SCORE="i64" if self.wide_scores else "i32",
             GROUP=self.group,
+            RESIDENT_BLOCKS=self.resident_blocks,
             STAGED=int(self.staged),
         )
 

@@ -92,6 +92,8 @@ class _Meeting:
         self._queries, self._subjects = queries, subjects
         self._cells = float(queries.letters) * subjects.letters
         self._lcs: Array = None
+        # Places in the matrix, rising, and their scores. The last is beyond any.
+        self._seed_places, self._seed_scores = np.array([EVERY]), np.zeros(1, np.int64)
 
     def found(self) -> Iterator[Found]:
         goal, search = self._goal, self._search
@@ -151,8 +153,12 @@ class _Meeting:
 
     def _raise_floors_by(self, selector: Selector, count: int) -> None:
         """Scores the pairs with the highest bounds."""
-        for pairs in selector.pairs(selector.survey(self._floors(), count)):
-            self._best(self._scored(pairs), self._goal.top)
+        for pairs in map(self._scored, selector.pairs(selector.survey(self._floors(), count))):
+            self._best(pairs, self._goal.top)
+            if len(self._seed_places) < self._workspace.pairs:
+                places = np.append(self._seed_places, pairs.query * len(self._subjects) + pairs.subject)
+                order = np.argsort(places, kind="stable")
+                self._seed_places, self._seed_scores = places[order], np.append(self._seed_scores, pairs.value)[order]
 
     def _best(self, pairs: Pairs, count: int) -> Pairs:
         """Keeps each query's best that reach its floor, and raises the floor to the last of them."""
@@ -168,8 +174,14 @@ class _Meeting:
         return Pairs(*(column[kept] for column in pairs))
 
     def _scored(self, pairs: Pairs) -> Pairs:
-        self._search.cells_scored += self._cells_of(pairs)
-        scores = self._search.dynamic.score_pairs(self._queries, self._subjects, pairs.query, pairs.subject)
+        """Seeds come up again in later rounds, and are not scored twice."""
+        seed_places = self._seed_places
+        places = pairs.query * len(self._subjects) + pairs.subject
+        nearest = seed_places.searchsorted(places)
+        scores, is_new = self._seed_scores[nearest], seed_places[nearest] != places
+        new = Pairs(*(column[is_new] for column in pairs))
+        self._search.cells_scored += self._cells_of(new)
+        scores[is_new] = self._search.dynamic.score_pairs(self._queries, self._subjects, new.query, new.subject)
         return pairs._replace(value=scores)
 
     def _lcs_of(self, pairs: Pairs) -> Integers:

@@ -54,7 +54,7 @@ class Strategy:
         """Of a cell, roughly, in cells of the LCS."""
         if self.bound:
             return 3
-        return min(self.bits.steps.match**2, 16) if self.bits else 25
+        return min(self.bits.steps.match**2, 12) if self.bits else 12
 
     def __str__(self) -> str:
         scorer = "dynamic programming" if self.bits is None else "bit vectors"

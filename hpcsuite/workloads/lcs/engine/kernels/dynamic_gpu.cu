@@ -31,7 +31,8 @@ INLINE Cell sum_or(Cell a, Cell b, Cell c) { return max(a + b, c); }
 #endif
 
 // What a row hands to the one below: its cell, and the best that ends in a gap there.
-struct alignas(RECURRENCE == LINEAR ? sizeof(Cell) : 2 * sizeof(Cell)) Border { Cell values[RECURRENCE == LINEAR ? 1 : 2]; };
+constexpr int VALUES = RECURRENCE == LINEAR ? 1 : 2;
+struct alignas(VALUES * sizeof(Cell)) Border { Cell values[VALUES]; };
 
 // One byte of each text's scores, with its sign spread over the rest of the cell.
 INLINE Cell unpack(const uint4 (&scores)[TEXTS], int row) {
@@ -99,51 +100,60 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
 
       const bool is_bottom = first + ROWS == rows, hands_on = thread == GROUP - 1 && !is_bottom;
       Cell corner = cell(rules.bias + rules.left(first)), best = RECURRENCE == LOCAL ? zero : 0;
-      Border out{}, coming = *border, *at = border;
+      auto border_at = [&](int column) { return border[(i64)min(column, columns) * GROUPS]; };
+      Border out{}, coming = border_at(thread);
       int letters[TEXTS];
-      const CODE* reading[TEXTS];
-      UNROLL for (int t = 0; t < TEXTS; t++) reading[t] = texts[t], letters[t] = *reading[t];
+      UNROLL for (int t = 0; t < TEXTS; t++) letters[t] = *texts[t];
 
-      UNROLL_ON_GPU(1) for (int column = -thread; column < steps - thread; column++) {
-        Border in = coming;
-        UNROLL for (int k = 0; k < int(sizeof in / sizeof(Cell)) && GROUP > 1; k++) {
-          Cell from_above = __shfl_up_sync(WARP, out.values[k], 1, GROUP);
-          if (thread != 0) in.values[k] = from_above;
-        }
-        if ((u32)column >= (u32)columns) continue;
+      for (int round = 0; round < steps; round += GROUP) {
+        // The threads fetch the border together and a round ahead, since it comes from the L2 cache.
+        const Border held = coming;
+        coming = border_at(round + GROUP + thread);
+        const i64 first_column = round - thread;
+        const int to_end[2] = {lengths[0] - 1 - (int)first_column, lengths[TEXTS - 1] - 1 - (int)first_column};
 
-        uint4 packed[TEXTS];
-        const int letter = letters[0];
-        UNROLL for (int t = 0; t < TEXTS; t++) {
-          if (STAGED) packed[t] = profile[letters[t] * GROUP];
-          letters[t] = *++reading[t];
-        }
-        if (thread == 0) coming = at[GROUPS];
+        UNROLL_ON_GPU(STAGED ? 8 : 1) for (int step = 0; step < GROUP; step++) {
+          Border in = held;
+          UNROLL for (int k = 0; k < VALUES && GROUP > 1; k++) {
+            Cell from_top = __shfl_sync(WARP, held.values[k], step, GROUP);
+            Cell from_above = __shfl_up_sync(WARP, out.values[k], 1, GROUP);
+            in.values[k] = thread == 0 ? from_top : from_above;
+          }
+          if ((u32)(first_column + step) >= (u32)columns) continue;
 
-        Cell diagonal = corner, above = corner = in.values[0], gap_down = in.values[sizeof in / sizeof(Cell) - 1];
-        UNROLL for (int r = 0; r < ROWS; r++) {
-          Cell gain = STAGED ? unpack(packed, r) : cell(score(row_letters[r], letter)), here;
-          if constexpr (RECURRENCE == LINEAR) {
-            here = largest(diagonal + gain, cells[r], above);
-          } else {
-            here = sum_or(diagonal, gain, gaps[r]);
-            here = RECURRENCE == LOCAL ? largest(here, gap_down, zero) : larger(here, gap_down);
-            gaps[r] = sum_or(gaps[r], extend, here + open), gap_down = sum_or(gap_down, extend, here + open);
+          uint4 packed[TEXTS];
+          const int letter = letters[0];
+          UNROLL for (int t = 0; t < TEXTS; t++) {
+            if (STAGED) packed[t] = profile[letters[t] * GROUP];
+            letters[t] = (texts[t] + first_column)[step + 1];
+          }
+
+          // Every diagonal is taken before any cell is replaced, which saves a copy of each.
+          Cell from_behind[ROWS];
+          UNROLL for (int r = 0; r < ROWS; r++) {
+            Cell gain = STAGED ? unpack(packed, r) : cell(score(row_letters[r], letter)), diagonal = r ? cells[r - 1] : corner;
+            from_behind[r] = RECURRENCE == LINEAR ? diagonal + gain : sum_or(diagonal, gain, gaps[r]);
+          }
+          Cell above = corner = in.values[0], gap_down = in.values[VALUES - 1];
+          UNROLL for (int r = 0; r < ROWS; r++) {
+            Cell here = RECURRENCE == LINEAR  ? largest(from_behind[r], cells[r], above)
+                        : RECURRENCE == LOCAL ? largest(from_behind[r], gap_down, zero)
+                                              : larger(from_behind[r], gap_down);
+            if (RECURRENCE != LINEAR) gaps[r] = sum_or(gaps[r], extend, here + open), gap_down = sum_or(gap_down, extend, here + open);
             if (RECURRENCE == LOCAL && r % 2) best = largest(best, here, above);
+            cells[r] = above = here;
           }
-          diagonal = cells[r], cells[r] = above = here;
-        }
-        out.values[sizeof in / sizeof(Cell) - 1] = gap_down, out.values[0] = above;
-        if (hands_on) *at = out;
-        at += GROUPS;
-        if (RECURRENCE == AFFINE) best = larger(best, above);
+          out.values[VALUES - 1] = gap_down, out.values[0] = above;
+          if (hands_on) (border + first_column * GROUPS)[step * GROUPS] = out;
+          if (RECURRENCE == AFFINE) best = larger(best, above);
 
-        if (column + 1 == lengths[0] || column + 1 == lengths[TEXTS - 1]) {
-          Cell found = RECURRENCE == LOCAL ? best : !is_bottom ? 0 : RECURRENCE == AFFINE && rules.free_top ? best : above;
-          if (RECURRENCE == AFFINE && rules.free_left) {
-            UNROLL for (int r = 0; r < ROWS; r++) if (first + r >= 0) found = larger(found, cells[r]);
+          if (step == to_end[0] || step == to_end[1]) {
+            Cell found = RECURRENCE == LOCAL ? best : !is_bottom ? 0 : RECURRENCE == AFFINE && rules.free_top ? best : above;
+            if (RECURRENCE == AFFINE && rules.free_left) {
+              UNROLL for (int r = 0; r < ROWS; r++) if (first + r >= 0) found = larger(found, cells[r]);
+            }
+            UNROLL for (int t = 0; t < TEXTS; t++) if (step == to_end[t]) results[t] = max(results[t], part(found, t));
           }
-          UNROLL for (int t = 0; t < TEXTS; t++) if (column + 1 == lengths[t]) results[t] = max(results[t], part(found, t));
         }
       }
     }
