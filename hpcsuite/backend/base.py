@@ -56,6 +56,8 @@ class Module(ABC):
 class Backend(ABC):
     name: ClassVar[str]
     description: str
+    threads = 1
+    """Of the host, that run kernels."""
     items_to_fill: int
     """How many equal items of work keep the whole device busy."""
 
@@ -66,6 +68,7 @@ class Backend(ABC):
     def module(self, program: Program) -> Module:
         if program not in self._modules:
             self.bind_thread()
+            self._wait_for_kernels()  # loading would wait for them too, and be charged with their time
             with self.while_loading():
                 self._modules[program] = self._load(program)
         return self._modules[program]
@@ -111,6 +114,9 @@ class Backend(ABC):
     @abstractmethod
     def download(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels launched so far. The result may share memory with `array`."""
+
+    def _wait_for_kernels(self) -> None:  # noqa: B027
+        pass
 
     def _reserve_downloads(self, size: int, count: int) -> None:  # noqa: B027
         pass

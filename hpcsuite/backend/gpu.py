@@ -110,11 +110,15 @@ class GpuBackend(Backend):
         # Pinned memory is eight times as fast.
         buffer = self._pinned_pool.malloc(max(array.nbytes, self._download_bytes))
         values = np.frombuffer(buffer, array.dtype, array.size).reshape(array.shape)
-        try:
-            array.get(out=values)
-        except cupy.cuda.runtime.CUDARuntimeError as error:  # a kernel's failure shows at the next wait
-            raise HpcsuiteError(f"the GPU ({self.description}) has failed: {error}") from None
+        self._wait_for_kernels()
+        array.get(out=values)
         return values
+
+    def _wait_for_kernels(self) -> None:
+        try:
+            cupy.cuda.get_current_stream().synchronize()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise HpcsuiteError(f"the GPU ({self.description}) has failed: {error}") from None
 
     def _reserve_downloads(self, size: int, count: int) -> None:
         # Pinning is slow, so all downloads up to this size share the same few buffers.

@@ -45,7 +45,9 @@ class RankContext:
 
     def check_stop(self, patience: float = _SECONDS_TO_FINISH_A_UNIT) -> None:
         if self.cancelled.is_set() or signals.seconds_since_stop_request() >= patience:
-            raise Interrupted("stopped on request; the finished work is saved, and the same command goes on")
+            raise Interrupted(
+                "stopped on request; the work is saved, and the same command goes on unless it reads a pipe"
+            )
 
     def _count_loading_as_setup(self, backend: Backend) -> None:
         backend.while_loading = lambda: self._prepared.tally.timing("setup")

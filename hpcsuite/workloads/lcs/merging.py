@@ -10,10 +10,11 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.contract import Context, Stage, piece_bytes
 from hpcsuite.workloads.lcs import searching
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.hits import RECORD, Rows, first_of_each_query, hit_type
+from hpcsuite.workloads.lcs.hits import RECORD, Rows, hit_type, merged, ranked
 from hpcsuite.workloads.lcs.plan import Cuts
+from hpcsuite.workloads.lcs.ranking import places_in_groups
 from hpcsuite.workloads.lcs.task import Task
-from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+from hpcsuite.workloads.parcels import Catalog, Parcel
 
 STAGE = "merging"
 _CELLS_TO_ALIGN_AT_ONCE = 2e10
@@ -72,42 +73,39 @@ class Merging:
             context.fetch(ticket, RECORD) for ticket in self.catalog.tickets(searching.STAGE, "queries", units[:1])
         ]
         lengths = np.concatenate([np.empty(0, RECORD), *records])["length"]
-        sources = [
-            (ticket, int(first))
-            for unit, first in zip(units, self.census.first_subjects, strict=False)
-            for ticket in self.catalog.tickets(searching.STAGE, "hits", [unit])
-        ]
-        column, count = ("lcs_length", candidates) if candidates else ("score", self.task.top)
-        dtype = hit_type(self.task.settings.alignments)
-        room = max(1, min(context.budget // 16 // dtype.itemsize, 1 << 23))
-        spans = self._spans(context, [ticket for ticket, _ in sources], len(lengths), count, room)
-
-        for span in range(spans.shape[1] - 1):
-            parts, waiting = [np.empty(0, dtype)], 0
-            for (ticket, first_subject), (start, stop) in zip(sources, spans[:, span : span + 2].tolist(), strict=True):
-                if start < stop:
-                    parts.append(context.fetch(ticket, dtype, start, stop))
-                    parts[-1]["subject"] += first_subject
-                    waiting += stop - start
-                if waiting > max(room, len(parts[0])):
-                    parts, waiting = [first_of_each_query(np.concatenate(parts), column, count)], 0
-            hits = first_of_each_query(np.concatenate(parts), column, count)
+        for hits in self._best_in_order(context, batch):
             if candidates:
-                hits = first_of_each_query(hits, "score", self.task.top)
+                hits = ranked(hits, "score")
+                hits = hits[places_in_groups(hits["query"]) < self.task.top]
             hits = self._finished(hits, lengths[hits["query"]])
             hits["query"] += self.census.first_queries[batch]
             yield from self._parcels(hits, context.budget)
-            context.check_stop()
 
-    def _spans(self, context: Context, tickets: Sequence[Ticket], queries: int, count: int, room: int) -> Integers:
-        """[ticket, span + 1]: cuts each parcel between the same queries, so that a span's best hits fit the room."""
-        if min(sum(ticket.rows for ticket in tickets), queries * count) <= room:
-            return np.array([(0, ticket.rows) for ticket in tickets], np.int64).reshape(-1, 2)
-        dtype = hit_type(self.task.settings.alignments)
-        per_query = sum(np.bincount(context.fetch(ticket, dtype)["query"], minlength=queries) for ticket in tickets)
-        spans = starts_of(np.minimum(per_query, count))[:-1] // room
-        firsts = np.append(np.flatnonzero(np.diff(spans, prepend=-1)), queries)
-        return np.array([context.fetch(ticket, dtype)["query"].searchsorted(firsts) for ticket in tickets])
+    def _best_in_order(self, context: Context, batch: int) -> Iterator[Rows]:
+        """Each query's top hits or its candidates. A query's candidates come all at once."""
+        candidates, dtype = self.task.settings.candidates, hit_type(self.task.settings.alignments)
+        sources = [
+            (ticket, int(first))
+            for unit, first in zip(self.cuts.units_of(batch), self.census.first_subjects, strict=False)
+            for ticket in self.catalog.tickets(searching.STAGE, "hits", [unit])
+        ]
+
+        def fetch(source: int, start: int, stop: int) -> Rows:
+            hits = context.fetch(sources[source][0], dtype, start, stop)
+            hits["subject"] += sources[source][1]
+            return hits
+
+        room = max(64, min(context.budget // 16 // dtype.itemsize, 1 << 23))
+        held, query, taken = np.empty(0, dtype), -1, 0
+        for hits in merged([ticket.rows for ticket, _ in sources], fetch, self.task.ranked_column, room):
+            context.check_stop()
+            places = places_in_groups(hits["query"]) + taken * (hits["query"] == query)
+            query, taken = int(hits["query"][-1]), int(places[-1]) + 1
+            hits = np.concatenate([held, hits[places < (candidates or self.task.top)]])
+            ready = hits["query"].searchsorted(query) if candidates else len(hits)
+            held = hits[ready:]
+            yield hits[:ready]
+        yield held
 
     def _finished(self, hits: Rows, query_lengths: Integers) -> Rows:
         settings, statistics = self.task.settings, self.task.statistics

@@ -27,14 +27,14 @@ class Plan:
 def make_plan(cell_cost: float, on_gpu: bool) -> Plan:
     # A GPU is a thousand cores: a unit that a laptop can save in time would leave it idle between launches.
     if on_gpu:
-        smallest, largest, batch, shard = 4e13, 4e13, 64 << 10, 4 << 20
+        smallest, largest, shard = 4e13, 4e13, 4 << 20
     else:
-        smallest, largest, batch, shard = 1e9, 5e12, 16 << 10, 64 << 10
+        smallest, largest, shard = 1e9, 5e12, 64 << 10
     return Plan(
         cell_cost=cell_cost,
         smallest_unit=smallest,
         largest_unit=largest,
-        batch_bytes=(batch, 4 << 20),
+        batch_bytes=(64 << 10, 4 << 20),
         shard_bytes=(shard, 128 << 20),
     )
 

@@ -16,10 +16,10 @@ from hpcsuite.workloads.contract import Context, Stage
 from hpcsuite.workloads.lcs.engine.blocks import MOST_SYMBOLS, Alphabet, Integers, encode
 from hpcsuite.workloads.lcs.engine.search import Found, Goal, Search
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
-from hpcsuite.workloads.lcs.hits import RECORD, Rows, hit_type
+from hpcsuite.workloads.lcs.hits import RECORD, Rows, hit_type, ranked
 from hpcsuite.workloads.lcs.inputs import Inputs
 from hpcsuite.workloads.lcs.plan import Cuts, Shard
-from hpcsuite.workloads.lcs.strands import with_reverse_strands
+from hpcsuite.workloads.lcs.strands import PROTEIN_LETTERS, with_reverse_strands
 from hpcsuite.workloads.lcs.task import Task
 from hpcsuite.workloads.parcels import Parcel
 
@@ -116,7 +116,7 @@ class _Searcher:
         hits["score"], hits["lcs_length"] = found.score, found.lcs_length
         if self._task.settings.alignments:
             hits["query_bytes"], hits["subject_bytes"] = queries.bytes_of(query), subjects.bytes_of(found.subject)
-        return np.take(hits, np.argsort(query, kind="stable"))
+        return ranked(hits, self._task.ranked_column)
 
     def _start_search(self, begin: int, end: int, first: int) -> tuple[_Part, Search | None]:
         backend, settings = self._context.backend, self._task.settings
@@ -126,6 +126,13 @@ class _Searcher:
         letters = backend.download(records.letters) if records.starts[-1] else np.empty(0, records.letters.dtype)
         sources, lengths, on_device = records.starts[:-1], records.lengths, records.letters
         if settings.strands == "both":
+            if (foreign := np.isin(letters, PROTEIN_LETTERS)).any():
+                row = int(records.starts.searchsorted(foreign.argmax(), "right")) - 1
+                name = records.name_bytes[records.name_starts[row] : records.name_starts[row + 1]].tobytes()
+                raise InputError(
+                    f"{settings.queries}: record {name.decode(errors='replace')} has the letter "
+                    f"{chr(letters[foreign.argmax()])}, so it is not DNA or RNA, and has no second strand"
+                )
             letters, sources = with_reverse_strands(letters, records.starts)
             lengths, on_device = np.tile(lengths, 2), backend.upload(letters)
         is_used = np.zeros(256 if letters.dtype == np.uint8 else 0x110000, bool)

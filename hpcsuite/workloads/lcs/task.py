@@ -18,6 +18,11 @@ class Task:
     def top(self) -> int:
         return EVERY if self.settings.top == "all" else min(self.settings.top, EVERY)
 
+    @property
+    def ranked_column(self) -> str:
+        """What the search stage keeps the best hits by."""
+        return "lcs_length" if self.settings.candidates else "score"
+
     def strategy(self, on_gpu: bool) -> Strategy:
         keeps_all = self.top == EVERY and self.settings.min_score is None
         return Strategy.of(self.weights, self.settings.method, on_gpu, keeps_all)

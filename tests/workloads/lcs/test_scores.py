@@ -70,7 +70,7 @@ def test_bit_vectors(backend_name, tmp_path_factory, scoring, long, short, swapp
 @settings(max_examples=4, derandomize=True, database=None, deadline=None)
 @given(
     st.lists(around(16, 48, 128, 256, 512), min_size=2, max_size=6),
-    st.lists(around(4, 8, 32, 90), min_size=2, max_size=11),
+    st.lists(around(4, 8, 32, 90), min_size=2, max_size=20),
     st.booleans(),
 )
 def test_the_dynamic_programme(backend_name, tmp_path_factory, scoring, mode, long, short, swapped):
@@ -80,6 +80,24 @@ def test_the_dynamic_programme(backend_name, tmp_path_factory, scoring, mode, lo
     keys = {"top": "all", "scoring": {**scoring, "mode": mode}}
     result = search(backend_name, tmp_path_factory.mktemp("dp"), queries, subjects, method="dp", **keys)
     assert rows(result) == expected_rows(queries, subjects, **keys)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "scoring", [AFFINE, {**AFFINE, "mismatch": -99}, linear(2, -3, -5), linear(900, -9, 0), BLOSUM], ids=str
+)
+def test_a_lone_pair_with_long_gaps(backend_name, tmp_path, scoring, mode):
+    start, middle, end, other = random_sequences(5, [150, 333, 180, 40])
+    for pair in (
+        [start + middle + end, start + end],
+        [other + middle, middle + start],
+        [start + middle, "G"],
+        ["A" * 300, "CCC"],
+    ):
+        for query, subject in (pair, pair[::-1]):
+            keys = {"scoring": {**scoring, "mode": mode}}
+            result = search(backend_name, tmp_path, [query], [subject], method="dp", **keys)
+            assert rows(result) == expected_rows([query], [subject], **keys)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -119,3 +137,5 @@ def test_sequences_of_100000_letters(backend_name, tmp_path):
         assert list(abs(scores)) == [peer(query, subject) for subject in subjects]
     local = search(backend_name, tmp_path, [query], [query[500:2500], other], scoring={**AFFINE, "mode": "local"})
     assert rows(local)[0] == (0, 0, 4000, 2000)
+    halves = search(backend_name, tmp_path, [query], [query[:50_000] + query[50_010:]], scoring=AFFINE)
+    assert rows(halves) == [(0, 0, 2 * 99_990 - 5 - 2 * 10, 99_990)]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import hpcsuite
 from hpcsuite import InputError
+from tests.workloads.lcs import oracle
 from tests.workloads.lcs.jobs import (
     expected_rows,
     job_of,
@@ -210,3 +211,40 @@ def test_a_database_larger_than_the_budget_streams_through(backend_name, tmp_pat
         tracemalloc.stop()
     assert rows(result) == rows(once) and job["database"].stat().st_size > 20e6
     assert max(peak, result["/run/peak_gpu_bytes"][0]) <= 8 << 20
+
+
+def test_floors_rise_across_files_that_each_hold_fewer_than_k(backend_name, tmp_path):
+    queries, subjects = families(9, subjects=600)
+    job = job_of(tmp_path, queries, subjects, scoring=linear(2, -3, -5))
+    job["database"] = [write_fasta(tmp_path / f"{k}.fa", subjects[k : k + 8]) for k in range(0, 600, 8)]
+    result = hpcsuite.run(job, backend=backend_name)
+    assert rows(result) == expected_rows(queries, subjects, 10, job["scoring"])
+    assert result.attributes()["cells_scored"] < result.attributes()["cells"] / 2
+
+
+def test_all_the_hits_of_one_query_need_not_fit_the_budget(tmp_path):
+    subjects = random_sequences(1, [6] * 500) * 600
+    job = job_of(tmp_path, ["ACGTAC"], subjects, top="all", format="lines")
+    hpcsuite.run(job, tmp_path / "out.h5", backend="cpu", overrides={"top": 1})
+    tracemalloc.start()
+    try:
+        result = hpcsuite.run(job, tmp_path / "out.h5", backend="cpu", memory="8M")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    scores = np.tile([oracle.lcs_length("ACGTAC", subject) for subject in subjects[:500]], 600)
+    np.testing.assert_array_equal(result["hits/subject"], np.argsort(-scores, kind="stable"))
+    assert peak < 8 << 20
+
+
+def test_an_rna_query_has_an_rna_complement_and_a_protein_none(tmp_path):
+    result = search("cpu", tmp_path, ["AACGU", "AACGT"], ["ACGUU", "ACGTT"], strands="both", top=1)
+    assert rows(result, ("subject", "score", "strand")) == [(0, 5, -1), (1, 5, -1)]
+    with pytest.raises(InputError, match="record q1 has the letter L"):
+        search("cpu", tmp_path, ["ACGT", "MKLV"], ["A"], strands="both")
+
+
+def test_masks_too_large_for_the_budget_are_refused(tmp_path):
+    text = "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
+    with pytest.raises(InputError, match="3,000 different ones, needs a budget of"):
+        search("cpu", tmp_path, [text], [text], "1M", format="lines")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsuite.backend import Array, Module
+from hpcsuite.errors import InputError
+from hpcsuite.job import format_bytes
 from hpcsuite.workloads.lcs.engine import programs
 from hpcsuite.workloads.lcs.engine.blocks import Block, Integers
 from hpcsuite.workloads.lcs.engine.chains import Chains, chain_up
@@ -71,7 +73,7 @@ class BitVectors:
         longest_chain = round_up(int(patterns.lengths[0]), strip)
         rows = max(round_up(patterns.letters + self._guard * len(patterns), strip), longest_chain * self._lanes)
         columns = texts.letters * (round_up(len(texts), 32) / len(texts) if on_gpu else 1)
-        threads = _GPU_THREADS_AT_FULL_SPEED if on_gpu else self._backend.items_to_fill / 16 * self._lanes
+        threads = _GPU_THREADS_AT_FULL_SPEED if on_gpu else self._backend.threads * self._lanes
         longest_item = longest_chain * int(texts.lengths[0])
         return max(rows * columns, longest_item * threads) + patterns.letters * _MASK_COST[on_gpu] / self._steps.match
 
@@ -81,6 +83,11 @@ class BitVectors:
         count = int(np.count_nonzero(block.lengths))
         chains = chain_up(block.lengths[:count], self._guard, words * self._bits, self._lanes)
         items = int(chains.first_strips[-1]) * words * self._lanes
+        if (needed := 2 * items * pitch * self._word.itemsize) > self._workspace.budget:
+            raise InputError(
+                f"a query of {block.lengths[0]:,} letters, over {block.alphabet.size - 1:,} different ones, "
+                f"needs a budget of {format_bytes(needed)} for each rank; give a larger --memory"
+            )
         masks, marks = backend.zeros([items * pitch], self._word), backend.zeros([items * 2], self._word)
         first_strips = backend.upload(chains.first_strips)
         sequences = (block.codes, block.device_starts, block.device_lengths, backend.upload(chains.places), count)

@@ -31,7 +31,7 @@ class Alphabet:
     @property
     def pitch(self) -> int:
         """The size rounded up, so that few variants of a kernel are needed."""
-        return next(pitch for pitch in (8, 32, 128, 256, 2048, 8192, 32768) if pitch >= self.size)
+        return next(pitch for pitch in (8, 32, *(128 << shift for shift in range(9))) if pitch >= self.size)
 
     @property
     def is_wide(self) -> bool:

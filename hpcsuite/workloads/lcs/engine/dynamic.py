@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.backend import Array
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Alphabet, Block, Integers
-from hpcsuite.workloads.lcs.engine.programs import DP_ROWS, GPU_BLOCK, DynamicVariant, Recurrence
+from hpcsuite.workloads.lcs.engine.programs import ACROSS_PAIRS, DP_ROWS, GPU_BLOCK, STRIPED, DynamicVariant
+from hpcsuite.workloads.lcs.engine.rules import Rules
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
 from hpcsuite.workloads.lcs.scoring import Weights
 from hpcsuite.workloads.tiling import divide_up
@@ -15,60 +17,6 @@ from hpcsuite.workloads.tiling import divide_up
 _WARPS = GPU_BLOCK // 32
 _MOST_SHARED_BYTES = 64 << 10
 _ROWS_FOR_ONE_THREAD = 48
-
-
-@dataclass(frozen=True)
-class Rules:
-    """As kernels/dynamic.h has them. Global scores have the gap's extension taken out of every step."""
-
-    recurrence: Recurrence
-    open: int
-    extend: int
-    free_top: bool
-    free_left: bool
-    match: int
-    mismatch: int
-    table: Integers | None
-
-    @classmethod
-    def of(cls, weights: Weights, alphabet: Alphabet) -> "Rules":
-        taken_out = weights.gap_extend if weights.mode == "global" else 0
-        extend = weights.gap_extend - taken_out
-        # Two gaps are as good as any worse substitution.
-        worst = 2 * (weights.gap_open + extend)
-        table = None
-        if weights.matrix:
-            symbols = np.insert(alphabet.symbols, 0, 0)
-            table = np.maximum(weights.table(symbols, symbols) - 2 * taken_out, worst)
-        match, mismatch = (max(score - 2 * taken_out, worst) for score in (weights.match, weights.mismatch))
-        is_linear = weights.mode == "global" and weights.gap_open == 0
-        recurrence: Recurrence = "LOCAL" if weights.mode == "local" else "LINEAR" if is_linear else "AFFINE"
-        free_top, free_left = weights.mode != "global", weights.mode in ("semiglobal", "local")
-        return cls(recurrence, weights.gap_open, extend, free_top, free_left, match, mismatch, table)
-
-    def transposed(self) -> "Rules":
-        table = None if self.table is None else self.table.T
-        return replace(self, free_top=self.free_left, free_left=self.free_top, table=table)
-
-    def gains(self) -> tuple[int, int]:
-        """The lowest and the highest."""
-        scores = np.array([self.match, self.mismatch]) if self.table is None else self.table
-        return int(scores.min()), int(scores.max())
-
-    def bias(self, rows: Integers, columns: int) -> Integers:
-        """Enough to keep every cell, and every sum on the way to one, from being negative."""
-        if self.recurrence == "LOCAL":
-            deepest = np.zeros_like(rows)
-        elif self.free_top or self.free_left:
-            to_border = np.minimum(rows if self.free_top else columns, columns if self.free_left else rows)
-            deepest = self.open + self.extend * np.broadcast_to(to_border, rows.shape)
-        else:
-            deepest = np.full_like(rows, 2 * self.open)
-        return -deepest - min(self.open + 2 * self.extend, self.gains()[0])
-
-    def cell_bits(self, rows: Integers, columns: int) -> Integers:
-        largest = self.bias(rows, columns) + max(self.gains()[1], 0) * np.minimum(rows, columns)
-        return np.where(largest < 2**16, 16, np.where(largest < 2**31, 32, 64))
 
 
 @dataclass(frozen=True)
@@ -114,7 +62,9 @@ class Dynamic:
     def score_all(self, queries: Block, subjects: Block) -> Array:
         """Entries [query, subject], int32 or int64."""
         rules, patterns, texts, strides = self._rules, queries, subjects, (len(subjects), 1)
-        if len(subjects) < 32 and len(queries) > 2 * len(subjects):  # lanes and warps are filled with texts
+        # Lanes and warps are filled with texts, but a CPU holds a column of cells for each lane.
+        fits = self._workspace.on_gpu or self._fits_across_pairs(subjects.lengths[0])
+        if len(subjects) < 32 and len(queries) > 2 * len(subjects) and fits:
             rules, patterns, texts, strides = rules.transposed(), subjects, queries, (1, len(subjects))
         scores = self._scores(rules, patterns, texts, [len(queries), len(subjects)])
         jobs = np.stack(np.broadcast_arrays(np.arange(len(patterns)), 0, len(texts)))
@@ -140,66 +90,67 @@ class Dynamic:
         return self._backend.empty(shape, np.int64 if is_wide else np.int32)
 
     def _run(self, work: _Work, cells: float) -> None:
-        """Launches the jobs in classes of one cell width and one number of threads."""
+        """Launches the jobs in classes of one cell width and one way of sharing a pair."""
         rows, longest = work.patterns.lengths[work.jobs[0]], work.longest_texts()
-        bits, groups = work.rules.cell_bits(rows, int(longest.max())), np.zeros_like(rows)
-        if self._workspace.on_gpu:
-            # A whole warp takes a pair that would otherwise outlast all the rest.
-            is_long = (rows > 16 * DP_ROWS) & (rows * longest * (self._backend.items_to_fill / 8) > cells)
-            is_long |= 8 * 4 * _WARPS * longest > self._workspace.scratch_bytes
-            groups = np.where(is_long, 32, np.where(rows <= _ROWS_FOR_ONE_THREAD, 1, 8))
-            groups[(groups == 1) & (16 * GPU_BLOCK * longest > self._workspace.scratch_bytes)] = 8
-        classes = groups * 100 + bits
-        for kind in np.flatnonzero(np.bincount(classes))[::-1].tolist():
-            self._launch(work.with_jobs(work.jobs[:, classes == kind]), *divmod(kind, 100))
+        bits = work.rules.cell_bits(rows, int(longest.max()))
+        groups = (
+            self._gpu_groups(rows, longest, cells) if self._workspace.on_gpu else self._cpu_groups(work, rows, bits)
+        )
+        for group in (32, 8, 1) if self._workspace.on_gpu else (STRIPED, ACROSS_PAIRS):
+            for width in (64, 32, 16):
+                if (chosen := (groups == group) & (bits == width)).any():
+                    self._launch(work.with_jobs(work.jobs[:, chosen]), group, width)
+
+    def _gpu_groups(self, rows: Integers, longest: Integers, cells: float) -> Integers:
+        def has_room(group: int) -> NDArray[np.bool_]:
+            return longest * (8 * GPU_BLOCK // group) <= self._workspace.scratch_bytes
+
+        # A whole warp takes a pair that would otherwise outlast all the rest.
+        is_long = (rows > 16 * DP_ROWS) & (rows * longest * (self._backend.items_to_fill / 8) > cells)
+        return np.where(is_long | ~has_room(8), 32, np.where((rows <= _ROWS_FOR_ONE_THREAD) & has_room(1), 1, 8))
+
+    def _cpu_groups(self, work: _Work, rows: Integers, bits: Integers) -> Integers:
+        lanes, vectors = self._backend.lanes(np.uint8) * 8 // bits, work.patterns.alphabet.size + 2
+        per_thread = self._workspace.scratch_bytes / self._backend.threads
+        has_room = (vectors <= 2 * lanes) | (vectors * rows * bits / 8 <= per_thread)
+        is_better = ((2 * work.jobs[2] <= lanes) & (rows >= 8 * lanes)) | ~self._fits_across_pairs(rows)
+        return np.where(has_room & is_better, STRIPED, ACROSS_PAIRS)
+
+    def _fits_across_pairs(self, rows: Integers) -> NDArray[np.bool_]:
+        return rows * 2 * self._backend.lanes(np.uint8) * self._backend.threads <= self._workspace.scratch_bytes
 
     def _launch(self, work: _Work, group: int, bits: int) -> None:
-        backend, rules, alphabet = self._backend, work.rules, work.patterns.alphabet
+        backend, rules, alphabet, on_gpu = self._backend, work.rules, work.patterns.alphabet, self._workspace.on_gpu
         longest, shared = int(work.longest_texts().max()), alphabet.size * group * DP_ROWS * _WARPS
         low, high = rules.gains()
-        staged = 0 < shared <= _MOST_SHARED_BYTES and min(low, rules.open + rules.extend) >= -128 and high <= 127
-        if group and not staged:
-            bits, shared = max(bits, 32), 0
-        per_item = 32 // group * (2 if bits == 16 else 1) if group else backend.lanes(f"u{bits // 8}")
+        staged = on_gpu and shared <= _MOST_SHARED_BYTES and min(low, rules.open + rules.extend) >= -128 and high <= 127
+        if on_gpu:
+            bits = bits if staged else max(bits, 32)
+            per_item = 32 // group * (2 if bits == 16 else 1)
+        else:
+            per_item = 1 if group == STRIPED else backend.lanes(f"u{bits // 8}")
         first_items = starts_of(-(-work.jobs[2] // per_item))
-        items = int(first_items[-1])
+        threads = items = int(first_items[-1])
         scratch: tuple[Array, ...] = ()
-        if group:
+        if on_gpu:
             per_block = (longest + 1) * (GPU_BLOCK // group) * max(4, bits // 8) * (1 + (rules.recurrence != "LINEAR"))
             wanted = min(divide_up(items, _WARPS), backend.items_to_fill // GPU_BLOCK // 2)
             blocks = max(1, min(wanted, self._workspace.scratch_bytes // per_block))
-            long, short = (
-                work.split_at(int(np.count_nonzero(work.texts.lengths > longest // 4)))
-                if blocks < wanted
-                else (work, None)
-            )
-            if short and short.jobs.size and long.jobs.size:  # a few long texts must not starve the others of threads
-                self._launch(long, group, bits)
-                self._launch(short, group, bits)
-                return
+            if blocks < wanted:  # a few long texts must not starve the others of threads
+                halves = work.split_at(int(np.count_nonzero(work.texts.lengths > longest // 4)))
+                if all(half.jobs.size for half in halves):
+                    for half in halves:
+                        self._launch(half, group, bits)
+                    return
+            threads = blocks * GPU_BLOCK
             scratch = (backend.zeros([1], np.uint64), backend.empty([blocks * per_block], np.uint8), longest)
 
-        bias = rules.bias(work.patterns.lengths[work.jobs[0, :1]], longest)[0]
-        head = [
-            rules.open,
-            rules.extend,
-            bias,
-            rules.free_top,
-            rules.free_left,
-            rules.match,
-            rules.mismatch,
-            alphabet.size,
-        ]
-        settings = np.concatenate(
-            [head, [] if rules.table is None else rules.table.ravel()], dtype=np.int64, casting="unsafe"
-        )
-        wide_scores = work.scores.dtype == np.int64
-        variant = DynamicVariant(
-            rules.recurrence, rules.table is not None, bits, wide_scores, alphabet.is_wide, group, staged
-        )
+        settings = rules.packed(int(rules.bias(work.patterns.lengths[work.jobs[0, :1]], longest)[0]), alphabet.size)
+        kinds = (rules.table is not None, bits, work.scores.dtype == np.int64, alphabet.is_wide)
+        variant = DynamicVariant(rules.recurrence, *kinds, group, staged)
         backend.module(variant.program()).launch(
             "score_pairs",
-            blocks * GPU_BLOCK if group else items,
+            threads,
             *(work.patterns.codes, work.patterns.device_starts, work.patterns.device_lengths),
             *(work.texts.codes, work.texts.device_starts, work.texts.device_lengths),
             *(
@@ -210,5 +161,5 @@ class Dynamic:
             ),
             *(work.device_listed, *work.strides, work.scores, *scratch),
             grain=1,
-            shared=shared,
+            shared=shared if staged else 0,
         )

@@ -11,6 +11,7 @@ Recurrence: TypeAlias = Literal["LINEAR", "AFFINE", "LOCAL"]
 
 GPU_BLOCK = 128
 DP_ROWS = 16
+ACROSS_PAIRS, STRIPED = 0, -1
 
 
 def _program(name: str, wide_codes: bool = False) -> Program:
@@ -51,8 +52,8 @@ class DynamicVariant:
     cell_bits: int
     wide_scores: bool
     wide_codes: bool
-    group: int = 0
-    """The threads that share a pair on a GPU, or 0 on a CPU."""
+    group: int = ACROSS_PAIRS
+    """The threads that share a pair on a GPU. On a CPU, ACROSS_PAIRS or STRIPED."""
     staged: bool = False
 
     @property
@@ -61,7 +62,8 @@ class DynamicVariant:
         return 2 if self.cell_bits == 64 else 4 if not self.staged else 6 if self.recurrence == "LINEAR" else 5
 
     def program(self) -> Program:
-        return _program("dynamic_gpu.cu" if self.group else "dynamic_cpu.cpp", self.wide_codes).define(
+        file = {ACROSS_PAIRS: "dynamic_cpu.cpp", STRIPED: "dynamic_striped.cpp"}.get(self.group, "dynamic_gpu.cu")
+        return _program(file, self.wide_codes).define(
             RECURRENCE=self.recurrence,
             MATRIX=int(self.matrix),
             CELL_BITS=self.cell_bits,

@@ -60,6 +60,10 @@ class Search:
         self.dynamic_lcs = Dynamic(workspace, LCS_WEIGHTS, queries.alphabet)
         self.blocks_until_pruning = 0
         self.cells_scored = 0.0
+        wanted = goal.candidates or goal.top
+        self._leaders = (
+            np.full((len(queries), wanted), NO_FLOOR) if len(queries) * wanted <= 4 * workspace.pairs else None
+        )
 
     @property
     def alphabet(self) -> Alphabet:
@@ -71,7 +75,7 @@ class Search:
         per_query = min(len(subjects), groups_for(wanted if wanted < len(subjects) else 0))
         most_rows = min(workspace.matrix_entries // len(subjects), 4 * workspace.pairs // per_query)
         # A part should take seconds at most, so that the run can stop.
-        cells = (1e9 if workspace.on_gpu else 2e10) * workspace.backend.items_to_fill / self.goal.strategy.cost
+        cells = (3e14 if workspace.on_gpu else 2e11 * workspace.backend.threads) / self.goal.strategy.cost
         most_letters = min(4 * workspace.mask_bytes / self.alphabet.pitch, cells / max(1, subjects.letters))
         # In powers of two, so that the next block finds the same parts in the cache.
         most_rows, most_letters = (1 << int(max(1, most)).bit_length() - 1 for most in (most_rows, most_letters))
@@ -79,9 +83,21 @@ class Search:
         while first < len(self.queries):
             stop = int(np.searchsorted(before, before[first] + most_letters, "right")) - 1
             stop = max(first + 1, min(stop, first + most_rows))
-            yield from _Meeting(self, self.queries.part(first, stop), subjects).found()
+            for found in _Meeting(self, self.queries.part(first, stop), subjects).found():
+                self._count_in(found.query, found.lcs_length if self.goal.candidates else found.score)
+                yield found
             yield None
             first = stop
+
+    def _count_in(self, query: Integers, value: Integers) -> None:
+        """Raises the floors to the K-th best of all the blocks so far, where there is room to keep those."""
+        if self._leaders is not None:
+            places, count = places_in_groups(query), self._leaders.shape[1]
+            rows = query[places == 0]
+            contenders = np.hstack([self._leaders[rows], np.full((len(rows), places.max() + 1), NO_FLOOR)])
+            contenders[np.cumsum(places == 0) - 1, count + places] = value
+            self._leaders[rows] = np.partition(contenders, -count, axis=1)[:, -count:]
+            self.floors[rows] = np.maximum(self.floors[rows], self._leaders[rows, 0])
 
 
 class _Meeting:
@@ -100,8 +116,8 @@ class _Meeting:
         if goal.candidates:
             selector = self._selector(self._lcs_lengths(), Form(), goal.candidates)
             for pairs in selector.pairs(selector.survey(self._floors(), goal.candidates)):
-                best = self._best(pairs, goal.candidates)
-                yield self._rows(self._scored(best), best.value)
+                if len((best := self._best(pairs, goal.candidates)).query):
+                    yield self._rows(self._scored(best), best.value)
             return
         search.blocks_until_pruning -= 1
         prunes = goal.strategy.bound and search.blocks_until_pruning < 0 and self._floors_can_rise()

@@ -8,6 +8,7 @@ _HOST_BYTES_PER_PAIR = 160
 class Workspace:
     def __init__(self, backend: Backend, budget: int) -> None:
         self.backend, self.on_gpu = backend, backend.name == "gpu"
+        self.budget = budget
         self.cache = DeviceCache(min(budget // 8, 1 << 30))
         # A CPU gains nothing from blocks that outgrow its caches.
         self.subject_bytes = min(budget // 64, (128 if self.on_gpu else 4) << 20)

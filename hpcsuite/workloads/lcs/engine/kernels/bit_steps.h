@@ -27,6 +27,8 @@ template <int COUNT> INLINE V word_of(const Word* bundles, int place, int word) 
 INLINE V mask_of(const Word* letter_masks, int word) { return word_of<BUNDLE>(letter_masks, mask_place(word, 0), word); }
 INLINE V mark_of(const Word* marks, int word) { return word_of<WORDS % 4 ? 1 : 4>(marks, word * LANES<Word>, word); }
 
+#define TOP_PLANE_IN_FLAG ON_GPU  // the GPU's carry flag can serve one plane
+
 struct Strip {
   V planes[WORDS][PLANES];
 
@@ -77,6 +79,9 @@ struct Strip {
   INLINE void advance(const Word* masks, const Word* live, V (&carries)[PLANES]) {
     V previous[PLANES];
     UNROLL for (int k = 0; k < PLANES; k++) previous[k] = carries[k];
+#if TOP_PLANE_IN_FLAG
+    asm volatile("add.cc.u32 %0, %0, %0;" : "+r"(carries[PLANES - 1]));
+#endif
     UNROLL for (int w = 0; w < WORDS; w++) {
       V match = mask_of(masks, w), (&down)[PLANES] = planes[w], above[PLANES] = {}, next[PLANES];
       UNROLL for (int k = PLANES - 1; k >= 0; k--) {
@@ -86,8 +91,11 @@ struct Strip {
         } else {
           // A horizontal difference runs on down through flat rows, as a carry does through an addition.
           across |= match & flat;
-          V passes = across | flat;
-          above[k] = (passes + across + carry) ^ passes ^ across;
+          V passes = across | flat, sum = passes + across + carry;
+#if TOP_PLANE_IN_FLAG
+          if (k == PLANES - 1) asm volatile("addc.cc.u32 %0, %1, %2;" : "=r"(sum) : "r"(passes), "r"(across));
+#endif
+          above[k] = sum ^ passes ^ across;
           across |= flat & above[k];
         }
         previous[k] = across;
@@ -95,7 +103,10 @@ struct Strip {
       UNROLL for (int k = 0; k < PLANES; k++) next[k] = exceeds(k, match, down, above, 0) | ~mark_of(live, w);
       UNROLL for (int k = 0; k < PLANES; k++) down[k] = next[k];
     }
-    UNROLL for (int k = 0; k < PLANES; k++) carries[k] = carries[k] << 1 | previous[k] >> TOP;
+#if TOP_PLANE_IN_FLAG
+    asm volatile("addc.u32 %0, %0, 0;" : "+r"(carries[PLANES - 1]));
+#endif
+    UNROLL for (int k = 0; k < PLANES - TOP_PLANE_IN_FLAG; k++) carries[k] = carries[k] << 1 | previous[k] >> TOP;
   }
 #endif
 };
