@@ -1,6 +1,7 @@
 """Reads the command line, runs the command, and turns a failure into one message and an exit code."""
 
 import contextlib
+import ctypes
 import errno
 import importlib
 import os
@@ -22,6 +23,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, _stop_at_once)
     # Nothing here needs NumPy's BLAS, which would start a thread on every core for every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -43,6 +45,14 @@ def main() -> NoReturn:
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Python's handlers end before the process does
     sys.exit(0)
+
+
+def _keep_freed_memory() -> None:
+    """Else glibc hands each of NumPy's temporaries back to the system, and the next one faults its pages in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 64 << 20)
 
 
 def _fail(error: HpcsuiteError) -> NoReturn:

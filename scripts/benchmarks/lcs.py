@@ -174,9 +174,10 @@ def compare_methods(bench: Bench, name: str, job: dict, methods: tuple[str, str]
 
 
 def pruning(bench: Bench) -> None:
-    job, _, subjects = proteins(bench, 1)
-    name = f"exact top 10 by (2,-3,-5), 500 x {len(subjects):,} proteins"
-    compare_methods(bench, name, job | {"scoring": WEIGHTED}, ("auto", "dp"))
+    for copies in (1, 25) if bench.backend == "gpu" else (1,):
+        job, _, subjects = proteins(bench, copies)
+        name = f"exact top 10 by (2,-3,-5), 500 x {len(subjects):,} proteins"
+        compare_methods(bench, name, job | {"scoring": WEIGHTED}, ("auto", "dp"))
 
 
 def scorers(bench: Bench) -> None:

@@ -248,3 +248,14 @@ def test_masks_too_large_for_the_budget_are_refused(tmp_path):
     text = "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
     with pytest.raises(InputError, match="3,000 different ones, needs a budget of"):
         search("cpu", tmp_path, [text], [text], "1M", format="lines")
+
+
+def test_long_pairs_among_short_ones_are_pruned_soundly(backend_name, tmp_path):
+    queries, subjects = families(10, subjects=400)
+    queries += random_sequences(11, [2100])
+    subjects += [mutated(k, queries[-1][: 2100 - 60 * k], 0.02 * (k % 7)) for k in range(20)]
+    keys = {"top": 3, "scoring": linear(2, -3, -5)}
+    pruned, full = (
+        search(backend_name, tmp_path, queries, subjects, method=method, **keys) for method in ("auto", "dp")
+    )
+    assert rows(pruned) == rows(full)

@@ -43,9 +43,11 @@ class BitVectors:
         self._guard = 4 if steps.match == 1 else 1
 
     def score_all(self, queries: Block, subjects: Block, windows: Integers | None = None) -> Array:
-        """int32 [query, subject]. `windows` [query, 2] may limit the subjects wanted; other entries are then junk."""
+        """int32 [query, subject]. `windows` [query, 2] may limit the subjects wanted; other entries may then be 0."""
         has_empty = queries.lengths[-1] == 0 or subjects.lengths[-1] == 0
-        scores = (self._backend.zeros if has_empty else self._backend.empty)([len(queries), len(subjects)], np.int32)
+        scores = (self._backend.zeros if has_empty or windows is not None else self._backend.empty)(
+            [len(queries), len(subjects)], np.int32
+        )
         if queries.letters == 0 or subjects.letters == 0:
             return scores
         fits = subjects.letters * subjects.alphabet.pitch / 8 < self._workspace.mask_bytes
@@ -104,6 +106,7 @@ class BitVectors:
         spans = np.tile(np.array([0, count], np.int32), (groups, 1))
         if windows is not None:
             firsts = chains.first_patterns[:, 0]
+            windows = np.where(windows[:, :1] < windows[:, 1:], windows, [count, 0])
             spans[:, 0], spans[:, 1] = (
                 np.minimum.reduceat(windows[:, 0], firsts),
                 np.maximum.reduceat(windows[:, 1], firsts),

@@ -16,7 +16,7 @@ from hpcsuite.workloads.lcs.engine.bit_vectors import BitVectors
 from hpcsuite.workloads.lcs.engine.blocks import Alphabet, Block, Integers
 from hpcsuite.workloads.lcs.engine.dynamic import Dynamic
 from hpcsuite.workloads.lcs.engine.programs import EDIT_STEPS, LCS_STEPS
-from hpcsuite.workloads.lcs.engine.selection import NO_FLOOR, Form, Pairs, Selector, entries_at, groups_for
+from hpcsuite.workloads.lcs.engine.selection import NO_FLOOR, Form, Pairs, Selector, Survey, entries_at, groups_for
 from hpcsuite.workloads.lcs.engine.strategy import Strategy
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
 from hpcsuite.workloads.lcs.ranking import order_by, places_in_groups
@@ -28,6 +28,7 @@ EVERY = 2**62
 _LCS_COST, _EDIT_COST, _LISTED_COST = 0.07, 0.25, 1.5
 _HOPELESS_SHARE = 0.9  # where the LCS leaves this much, as among unrelated sequences, the edit distance does too
 _BLOCKS_BETWEEN_TRIES = 8
+_QUICK_PAIR_CELLS, _PAIRS_TO_FILL_A_GPU = 3e6, 80_000
 
 
 @dataclass(frozen=True)
@@ -146,13 +147,9 @@ class _Meeting:
             self._raise_floors_by(selector, seeds)
         survey = selector.survey(self._floors())
 
-        reach = starts_of(self._subjects.lengths)[survey.windows]
-        window_cells = float(np.maximum(0, reach[:, 1] - reach[:, 0]).astype(float) @ self._queries.lengths)
-        if (
-            _EDIT_COST * window_cells < _LISTED_COST * survey.cells / 1.2
-            and survey.cells < _HOPELESS_SHARE * self._cells
-        ):
-            edits = BitVectors(self._workspace, EDIT_STEPS).score_all(self._queries, self._subjects, survey.windows)
+        windows = self._windows_for_edits(survey)
+        if 0 < _EDIT_COST * self._cells_within(windows) < survey.cells < _HOPELESS_SHARE * self._cells:
+            edits = BitVectors(self._workspace, EDIT_STEPS).score_all(self._queries, self._subjects, windows)
             selector = self._selector(self._lcs, bound, seeds, edits)
             survey = selector.survey(self._floors())
             if survey.counts.sum() > 4 * seeds * len(self._queries):
@@ -163,6 +160,19 @@ class _Meeting:
             self._search.blocks_until_pruning = _BLOCKS_BETWEEN_TRIES
             return self._all_scored()
         return map(self._scored, selector.pairs(survey))
+
+    def _windows_for_edits(self, survey: Survey) -> Integers:
+        """One GPU thread takes a pair's edit distance, so the longest pairs are left to the dynamic programme."""
+        windows = survey.windows.copy()
+        if self._workspace.on_gpu:
+            most_cells = max(_QUICK_PAIR_CELLS, self._cells_within(windows) / _PAIRS_TO_FILL_A_GPU)
+            longest = most_cells / np.maximum(self._queries.lengths, 1)
+            windows[:, 0] = np.maximum(windows[:, 0], np.searchsorted(-self._subjects.lengths, -longest))
+        return windows
+
+    def _cells_within(self, windows: Integers) -> float:
+        letters = np.diff(starts_of(self._subjects.lengths)[windows])[:, 0]
+        return float(np.maximum(0, letters).astype(float) @ self._queries.lengths)
 
     def _floors_can_rise(self) -> bool:
         return 8 * self._goal.top < len(self._subjects) or bool((self._floors() > NO_FLOOR).all())

@@ -19,7 +19,7 @@ struct Keys {
   INLINE i64 value(int subject, i64 entry) const {
     i64 length = lengths[subject], shorter = least(query_length, length);
     i64 paired = form.per_entry * entry + form.per_shorter * shorter;
-    if (form.has_edits) {
+    if (form.has_edits && edits[subject] > 0) {  // 0 where it was not computed
       // No alignment has more matches than the LCS, nor fewer edits than the edit distance.
       i64 points = edits[subject], most_matches = least(entry, points / 2);
       auto with = [&](i64 matches) {
