@@ -20,7 +20,7 @@ from hpcsuite.backend.program import Program
 from hpcsuite.errors import HpcsuiteError
 
 _BLOCK_THREADS = 128
-_DEFAULT_SHARED_BYTES = 48 << 10
+_DEFAULT_SHARED_BYTES = 47 << 10  # leaves a kernel 1 KiB of static shared memory
 _MOST_BLOCKS = 2**31 - 1
 
 

@@ -101,6 +101,17 @@ def test_a_lone_pair_with_long_gaps(backend_name, tmp_path, scoring, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("scoring", [linear(2, -3, -5), AFFINE, linear(900, -900, -300)], ids=str)
+def test_patterns_of_many_passes(backend_name, tmp_path, scoring, mode):
+    queries = random_sequences(1, [1025, 2048, 2600])
+    subjects = [queries[2][700:1900], *random_sequences(2, [0, 1, 31, 32, 33, 64, 97])]
+    keys = {"top": "all", "scoring": {**scoring, "mode": mode}}
+    assert rows(search(backend_name, tmp_path, queries, subjects, method="dp", **keys)) == expected_rows(
+        queries, subjects, **keys
+    )
+
+
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("few_subjects", [False, True])
 def test_a_matrix_that_is_not_symmetric(backend_name, tmp_path, mode, few_subjects):
     matrix = tmp_path / "matrix.txt"

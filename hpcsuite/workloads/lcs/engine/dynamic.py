@@ -15,7 +15,7 @@ from hpcsuite.workloads.lcs.scoring import Weights
 from hpcsuite.workloads.tiling import divide_up
 
 _WARPS = GPU_BLOCK // 32
-_MOST_SHARED_BYTES = 64 << 10
+_MOST_SHARED_BYTES = 63 << 10
 _ROWS_FOR_ONE_THREAD = 48
 
 
@@ -96,7 +96,7 @@ class Dynamic:
         groups = (
             self._gpu_groups(rows, longest, cells) if self._workspace.on_gpu else self._cpu_groups(work, rows, bits)
         )
-        for group in (32, 8, 1) if self._workspace.on_gpu else (STRIPED, ACROSS_PAIRS):
+        for group in (GPU_BLOCK, 32, 8, 1) if self._workspace.on_gpu else (STRIPED, ACROSS_PAIRS):
             for width in (64, 32, 16):
                 if (chosen := (groups == group) & (bits == width)).any():
                     self._launch(work.with_jobs(work.jobs[:, chosen]), group, width)
@@ -105,9 +105,10 @@ class Dynamic:
         def has_room(group: int) -> NDArray[np.bool_]:
             return longest * (8 * GPU_BLOCK // group) <= self._workspace.scratch_bytes
 
-        # A whole warp takes a pair that would otherwise outlast all the rest.
+        # A warp or a whole block takes a pair that would otherwise outlast all the rest.
         is_long = (rows > 16 * DP_ROWS) & (rows * longest * (self._backend.items_to_fill / 8) > cells)
-        return np.where(is_long | ~has_room(8), 32, np.where((rows <= _ROWS_FOR_ONE_THREAD) & has_room(1), 1, 8))
+        crowd = np.where(is_long & (rows > 64 * DP_ROWS), GPU_BLOCK, 32)
+        return np.where(is_long | ~has_room(8), crowd, np.where((rows <= _ROWS_FOR_ONE_THREAD) & has_room(1), 1, 8))
 
     def _cpu_groups(self, work: _Work, rows: Integers, bits: Integers) -> Integers:
         lanes, vectors = self._backend.lanes(np.uint8) * 8 // bits, work.patterns.alphabet.size + 2
@@ -121,20 +122,22 @@ class Dynamic:
 
     def _launch(self, work: _Work, group: int, bits: int) -> None:
         backend, rules, alphabet, on_gpu = self._backend, work.rules, work.patterns.alphabet, self._workspace.on_gpu
-        longest, shared = int(work.longest_texts().max()), alphabet.size * group * DP_ROWS * _WARPS
+        longest, shared = int(work.longest_texts().max()), alphabet.size * min(group, 32) * DP_ROWS * _WARPS
         low, high = rules.gains()
         staged = on_gpu and shared <= _MOST_SHARED_BYTES and min(low, rules.open + rules.extend) >= -128 and high <= 127
         if on_gpu:
             bits = bits if staged else max(bits, 32)
-            per_item = 32 // group * (2 if bits == 16 else 1)
+            per_item = divide_up(32, group) * (2 if bits == 16 else 1)
         else:
             per_item = 1 if group == STRIPED else backend.lanes(f"u{bits // 8}")
         first_items = starts_of(-(-work.jobs[2] // per_item))
         threads = items = int(first_items[-1])
         scratch: tuple[Array, ...] = ()
         if on_gpu:
-            per_block = (longest + 1) * (GPU_BLOCK // group) * max(4, bits // 8) * (1 + (rules.recurrence != "LINEAR"))
-            wanted = min(divide_up(items, _WARPS), backend.items_to_fill // GPU_BLOCK // 2)
+            per_block = (
+                (longest + 1) * (GPU_BLOCK // min(group, 32)) * max(4, bits // 8) * (1 + (rules.recurrence != "LINEAR"))
+            )
+            wanted = min(divide_up(items, 1 if group == GPU_BLOCK else _WARPS), backend.items_to_fill // GPU_BLOCK // 2)
             blocks = max(1, min(wanted, self._workspace.scratch_bytes // per_block))
             if blocks < wanted:  # a few long texts must not starve the others of threads
                 halves = work.split_at(int(np.count_nonzero(work.texts.lengths > longest // 4)))

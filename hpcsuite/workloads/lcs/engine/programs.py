@@ -69,7 +69,8 @@ class DynamicVariant:
             CELL_BITS=self.cell_bits,
             CELL_TYPE={16: "u16", 32: "i32", 64: "i64"}[self.cell_bits],
             SCORE="i64" if self.wide_scores else "i32",
-            GROUP=self.group,
+            GROUP=min(self.group, 32),
+            RELAY=int(self.group > 32),
             RESIDENT_BLOCKS=self.resident_blocks,
             STAGED=int(self.staged),
         )
@@ -82,7 +83,7 @@ def select(wide_scores: bool) -> Program:
 def sample_of_gpu_programs() -> list[Program]:
     """Between them, these take every branch of the kernels' macros."""
     recurrences: tuple[Recurrence, ...] = ("LINEAR", "AFFINE", "LOCAL")
-    shapes = [(False, 16, False, False, 8, True), (True, 32, False, False, 1, True), (True, 64, True, True, 32, False)]
+    shapes = [(False, 16, False, False, 8, True), (True, 32, False, False, 1, True), (True, 64, True, True, 128, False)]
     return [
         *(encode(code_points, code_points) for code_points in (False, True)),
         *(select(wide) for wide in (False, True)),

@@ -3,10 +3,12 @@
 // several passes, with the bottom row kept in `borders`. The pattern is padded at the top, with rows that repeat
 // the border, so its last row is always the last thread's last.
 //
+// With RELAY, the block's warps share one item instead, and run its passes close behind one another.
 // With STAGED, a warp keeps the pass's scores as bytes in shared memory, [letter][thread][ROWS].
 #include "dynamic.h"
 
 constexpr int ROWS = 16, GROUPS = 32 / GROUP, TEXTS = CELL_BITS == 16 ? 2 : 1;
+constexpr int WARPS = 4, TEAM = RELAY ? WARPS : 1;
 constexpr u32 WARP = ~0u;
 
 #if CELL_BITS == 16
@@ -43,6 +45,22 @@ INLINE Cell unpack(const uint4 (&scores)[TEXTS], int row) {
   return (i32)bytes;
 }
 
+// What a relay's warps tell each other.
+struct Relay {
+  i64 item;
+  volatile i64 progress[WARPS];  // a warp's pass, and below it the columns that it has handed on
+  Single results[WARPS][TEXTS];
+
+  INLINE void announce(int pass, int columns) {
+    __threadfence_block();
+    progress[pass % WARPS] = (i64)pass << 32 | columns;
+  }
+  INLINE void await(int pass, int columns) const {
+    while (pass >= 0 && progress[pass % WARPS] < ((i64)pass << 32 | columns)) {}
+    __threadfence_block();
+  }
+};
+
 // Warps take items from `next_item` until none is left. Each has `longest` + 1 borders for each of its groups.
 KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const i32* pattern_lengths,
        const CODE* text_codes, const i64* text_starts, const i32* text_lengths, const i64* settings, const i64* jobs,
@@ -52,12 +70,20 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
   const int own_lane = threadIdx.x % 32, thread = own_lane % GROUP, group = own_lane / GROUP;
   const Cell zero = cell(rules.bias), extend = cell(rules.extend), open = addend(rules.open + rules.extend);
   const i64 padding_score = rules.free_top ? 0 : rules.open + rules.extend;
-  Border* const border = (Border*)borders + (blockIdx.x * 4ll + threadIdx.x / 32) * (longest + 1) * GROUPS + group;
+  const int warp = threadIdx.x / 32, place_in_team = warp % TEAM;
+  Border* const border = (Border*)borders + ((i64)blockIdx.x * WARPS + warp - place_in_team) * (longest + 1) * GROUPS + group;
+  __shared__ Relay relay;
   extern __shared__ uint4 profiles[];
-  uint4* const profile = profiles + threadIdx.x / 32 * rules.letters * GROUP + thread;
+  uint4* const profile = profiles + warp * rules.letters * GROUP + thread;
 
   for (;;) {
-    i64 item = __shfl_sync(WARP, own_lane == 0 ? atomicAdd(next_item, 1ull) : 0, 0);
+    i64 item = __shfl_sync(WARP, own_lane == 0 && place_in_team == 0 ? atomicAdd(next_item, 1ull) : 0, 0);
+    if (RELAY) {
+      if (threadIdx.x == 0) relay.item = item;
+      if (own_lane == 0) relay.progress[warp] = 0;
+      __syncthreads();
+      item = relay.item;
+    }
     if (item >= item_count) return;
     const Job job(jobs, job_count, item, GROUPS * TEXTS);
     const CODE *pattern = pattern_codes + pattern_starts[job.pattern], *texts[TEXTS];
@@ -72,13 +98,14 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
     const int columns = max(lengths[0], lengths[TEXTS - 1]);
     int steps = columns + GROUP - 1;
     UNROLL for (int apart = GROUP; apart < 32; apart *= 2) steps = max(steps, __shfl_xor_sync(WARP, steps, apart));
-    for (int column = thread; column < columns; column += GROUP) {
+    for (int column = thread; column < columns && place_in_team == 0; column += GROUP) {
       Border& top = border[(i64)column * GROUPS];
       top.values[0] = cell(rules.bias + rules.top(column + 1));
       if constexpr (RECURRENCE != LINEAR) top.values[1] = top.values[0] + open;
     }
 
-    for (int first = thread * ROWS - padding; first - thread * ROWS < rows; first += GROUP * ROWS) {
+    for (int pass = place_in_team; pass * GROUP * ROWS < rows; pass += TEAM) {
+      const int first = (pass * GROUP + thread) * ROWS - padding;
       auto score = [&](int letter_of_row, int letter) {
         return letter_of_row < 0 ? padding_score : substitution(rules, settings, letter_of_row, letter);
       };
@@ -101,6 +128,7 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
       const bool is_bottom = first + ROWS == rows, hands_on = thread == GROUP - 1 && !is_bottom;
       Cell corner = cell(rules.bias + rules.left(first)), best = RECURRENCE == LOCAL ? zero : 0;
       auto border_at = [&](int column) { return border[(i64)min(column, columns) * GROUPS]; };
+      if (RELAY) relay.await(pass - 1, min(GROUP, columns));
       Border out{}, coming = border_at(thread);
       int letters[TEXTS];
       UNROLL for (int t = 0; t < TEXTS; t++) letters[t] = *texts[t];
@@ -108,6 +136,7 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
       for (int round = 0; round < steps; round += GROUP) {
         // The threads fetch the border together and a round ahead, since it comes from the L2 cache.
         const Border held = coming;
+        if (RELAY) relay.await(pass - 1, min(round + 2 * GROUP, columns));
         coming = border_at(round + GROUP + thread);
         const i64 first_column = round - thread;
         const int to_end[2] = {lengths[0] - 1 - (int)first_column, lengths[TEXTS - 1] - 1 - (int)first_column};
@@ -155,13 +184,19 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
             UNROLL for (int t = 0; t < TEXTS; t++) if (step == to_end[t]) results[t] = max(results[t], part(found, t));
           }
         }
+        if (RELAY && hands_on) relay.announce(pass, round + 1);
       }
     }
 
     UNROLL for (int t = 0; t < TEXTS; t++) {
       UNROLL for (int apart = 1; apart < GROUP; apart *= 2) results[t] = max(results[t], __shfl_xor_sync(WARP, results[t], apart));
+      if (RELAY) {
+        if (own_lane == 0) relay.results[warp][t] = results[t];
+        __syncthreads();
+        UNROLL for (int other = 0; other < WARPS; other++) results[t] = max(results[t], relay.results[other][t]);
+      }
       i64 pair = job.pair + group * TEXTS + t;
-      if (thread == 0 && group * TEXTS + t < job.pairs_left)
+      if (thread == 0 && place_in_team == 0 && group * TEXTS + t < job.pairs_left)
         scores[pattern_stride ? job.pattern * pattern_stride + pair * text_stride : pair] =
             rows && lengths[t] ? results[t] - rules.bias : rules.against_nothing(rows, lengths[t]);
     }
