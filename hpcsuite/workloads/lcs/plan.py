@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hpcsuite.workloads.tiling import divide_up
 
 _READING_COST = 100_000  # of a byte, in cells of the LCS
+_RANKING_COST = 100  # of a byte of the queries, in bytes read
 _MOST_UNITS = 200_000
 
 
@@ -60,7 +61,11 @@ class Cuts:
         plan, queries, database = self.plan, self.query_size, sum(self.database_sizes)
         work = (queries * plan.cell_cost + _READING_COST) * database
         units = math.ceil(min(max(math.cbrt(work / plan.smallest_unit), work / plan.largest_unit, 1), _MOST_UNITS))
-        batches = max(1, divide_up(queries, plan.batch_bytes[1]))
+        # Every batch reads the database again, and every shard ranks the queries' hits again.
+        balanced = min(
+            math.isqrt(units * _RANKING_COST * queries // max(1, database)), units, queries // plan.batch_bytes[0]
+        )
+        batches = max(1, divide_up(queries, plan.batch_bytes[1]), balanced)
         shards = min(divide_up(units, batches), database // plan.shard_bytes[0])
         shards = max(1, shards, divide_up(database, plan.shard_bytes[1]))
         return max(batches, min(divide_up(units, shards), queries // plan.batch_bytes[0])), shards

@@ -61,7 +61,9 @@ class _Searcher:
     def __init__(self, task: Task, inputs: Inputs, cuts: Cuts, context: Context) -> None:
         self._task, self._cuts, self._context = task, cuts, context
         self._workspace = Workspace(context.backend, context.budget)
-        self._goal = Goal(task.weights, task.strategy(self._workspace.on_gpu), task.top, task.settings.candidates)
+        self._goal = Goal(
+            task.weights, task.strategy(context.backend.lanes(np.uint8) == 64), task.top, task.settings.candidates
+        )
         self._method = (
             "the longest LCS, then dynamic programming" if task.settings.candidates else str(self._goal.strategy)
         )

@@ -23,6 +23,6 @@ class Task:
         """What the search stage keeps the best hits by."""
         return "lcs_length" if self.settings.candidates else "score"
 
-    def strategy(self, on_gpu: bool) -> Strategy:
+    def strategy(self, has_avx512: bool = False) -> Strategy:
         keeps_all = self.top == EVERY and self.settings.min_score is None
-        return Strategy.of(self.weights, self.settings.method, on_gpu, keeps_all)
+        return Strategy.of(self.weights, self.settings.method, has_avx512, keeps_all)

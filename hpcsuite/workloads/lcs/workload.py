@@ -58,7 +58,7 @@ class Lcs(Workload[Settings, Plan]):
         return notices
 
     def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return make_plan(1 if self.settings.candidates else self._task.strategy(on_gpu).cost, on_gpu)
+        return make_plan(1 if self.settings.candidates else self._task.strategy().cost, on_gpu)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         settings, (queries, *database) = self.settings, self._estimated_sizes()

@@ -134,6 +134,15 @@ def test_text_is_compared_by_character(backend_name, tmp_path, alphabet, scoring
     assert list(result["subjects/name"]) == subjects and list(result["queries/length"]) == list(map(len, queries))
 
 
+@settings(max_examples=20, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=5), st.sampled_from([1, 31, 32, 33, 64, 65, 150]))
+def test_short_words_among_a_few_long_ones(backend_name, tmp_path_factory, lengths, count):
+    queries = random_sequences(1, lengths, "ACG")
+    subjects = random_sequences(2, [(32 + 7 * k) % 41 for k in range(count)])
+    result = search(backend_name, tmp_path_factory.mktemp("short"), queries, subjects, top="all")
+    assert rows(result) == expected_rows(queries, subjects, "all")
+
+
 def test_case_is_ignored_and_n_equals_only_itself(backend_name, tmp_path):
     result = search(backend_name, tmp_path, ["acNtU"], ["ACntu", "ACGTT"], scoring=linear(1, -1, -2))
     assert rows(result) == [(0, 0, 5, 5), (0, 1, 1, 3)]

@@ -10,11 +10,12 @@ from hpcsuite.job import format_bytes
 from hpcsuite.workloads.lcs.engine import programs
 from hpcsuite.workloads.lcs.engine.blocks import Block, Integers
 from hpcsuite.workloads.lcs.engine.chains import Chains, chain_up
-from hpcsuite.workloads.lcs.engine.programs import GPU_BLOCK, Steps
+from hpcsuite.workloads.lcs.engine.programs import GPU_BLOCK, LCS_STEPS, Steps
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
 from hpcsuite.workloads.tiling import divide_up, round_up
 
 MOST_STEPS = 32
+_SHORT = 32
 
 # In cells of the LCS.
 _MASK_COST = {True: 20_000, False: 600}  # of a pattern's letter, by `on_gpu`
@@ -44,6 +45,8 @@ class BitVectors:
 
     def score_all(self, queries: Block, subjects: Block, windows: Integers | None = None) -> Array:
         """int32 [query, subject]. `windows` [query, 2] may limit the subjects wanted; other entries may then be 0."""
+        if self._suits_short_lcs(queries, subjects):
+            return self._short_lcs(queries, subjects)
         has_empty = queries.lengths[-1] == 0 or subjects.lengths[-1] == 0
         scores = (self._backend.zeros if has_empty or windows is not None else self._backend.empty)(
             [len(queries), len(subjects)], np.int32
@@ -54,9 +57,32 @@ class BitVectors:
         if fits and 1.3 * self._cost(subjects, queries) < self._cost(queries, subjects):
             self._run(self._patterns(subjects), queries, None, (1, len(subjects)), scores)
         else:
-            patterns = self._workspace.cache.get((queries.key, self._steps), lambda: self._patterns(queries))
-            self._run(patterns, subjects, windows, (len(subjects), 1), scores)
+            self._run(self._query_patterns(queries), subjects, windows, (len(subjects), 1), scores)
         return scores
+
+    def _suits_short_lcs(self, queries: Block, subjects: Block) -> bool:
+        possible = not self._workspace.on_gpu and self._steps == LCS_STEPS and not queries.alphabet.is_wide
+        return bool(possible and subjects.lengths[len(subjects) // 2] <= _SHORT and queries.lengths[-1] > 0)
+
+    def _short_lcs(self, queries: Block, subjects: Block) -> Array:
+        scores = self._workspace.reused_matrix(len(queries), len(subjects))
+        first = int(np.count_nonzero(subjects.lengths > _SHORT))
+        if first:
+            self._run(self._query_patterns(queries), subjects.part(0, first), None, (len(subjects), 1), scores)
+        short = subjects.part(first, len(subjects))
+        self._backend.module(programs.short_lcs()).launch(
+            "score_short",
+            divide_up(len(short), 4 * self._backend.lanes(np.uint32)),
+            *(queries.codes, queries.device_starts, queries.device_lengths, len(queries)),
+            *(short.codes, short.device_starts, short.device_lengths, len(short)),
+            *(queries.alphabet.size, len(subjects), scores.ravel()[first:]),
+            grain=1 + 20_000 // queries.letters,
+        )
+        return scores
+
+    def _query_patterns(self, queries: Block) -> _Patterns:
+        patterns: _Patterns = self._workspace.cache.get((queries.key, self._steps), lambda: self._patterns(queries))
+        return patterns
 
     def _words(self, patterns: Block) -> int:
         """Of a strip: as many as the registers hold, unless the patterns would leave them empty."""

@@ -76,8 +76,12 @@ class DynamicVariant:
         )
 
 
-def select(wide_scores: bool) -> Program:
-    return _program("select.cu").define(SCORE="i64" if wide_scores else "i32")
+def short_lcs() -> Program:
+    return _program("short_lcs.cpp")
+
+
+def select(wide_scores: bool, run: int = 1) -> Program:
+    return _program("select.cu").define(SCORE="i64" if wide_scores else "i32", RUN=run)
 
 
 def sample_of_gpu_programs() -> list[Program]:

@@ -65,8 +65,10 @@ class Selector:
         """`count` is the most that `best` will be asked for. With `edits`, values are the edit distance's bound."""
         self._workspace, self._backend = workspace, workspace.backend
         self._queries, self._subjects, self._entries, self._edits = queries, subjects, entries, edits
-        self._kernels = self._backend.module(programs.select(entries.dtype == np.int64))
-        runs = divide_up(len(subjects), 1 if workspace.on_gpu else 16)
+        # A GPU's threads read side by side. A CPU wants long runs, as long as every group gets a few.
+        run = 1 if workspace.on_gpu else 128 if len(subjects) >= 256 * groups_for(count) else 16
+        self._kernels = self._backend.module(programs.select(entries.dtype == np.int64, run))
+        runs = divide_up(len(subjects), run)
         to_fill = min(self._backend.items_to_fill // 4, workspace.pairs) // len(queries)
         self._groups = min(runs, max(groups_for(count if count < len(subjects) else 0), to_fill))
         self._grain = 1 + 20_000 * self._groups // len(subjects)

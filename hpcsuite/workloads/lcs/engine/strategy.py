@@ -8,8 +8,8 @@ from hpcsuite.workloads.lcs.engine.programs import LCS_STEPS, Steps
 from hpcsuite.workloads.lcs.engine.selection import Form
 from hpcsuite.workloads.lcs.scoring import Weights
 
-# By `on_gpu`: up to this match step, bit vectors beat the dynamic programme in the benchmark's case "scorers".
-_FASTER_UP_TO = {True: 5, False: 5}
+# Up to this match step, bit vectors beat the dynamic programme in the benchmark's case "scorers".
+_FASTER_UP_TO, _FASTER_WITH_AVX512_UP_TO = 5, 7
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Strategy:
     """Turns an LCS length into an upper bound on the score, if the search prunes."""
 
     @classmethod
-    def of(cls, weights: Weights, method: str, on_gpu: bool, keeps_all: bool) -> "Strategy":
+    def of(cls, weights: Weights, method: str, has_avx512: bool, keeps_all: bool) -> "Strategy":
         bits, steps = bit_scoring(weights), _steps(weights)
         if method != "auto":
             return cls(bits if method == "bitvector" else None, None)
-        if bits and bits.steps.match > _FASTER_UP_TO[on_gpu]:
+        if bits and bits.steps.match > (_FASTER_WITH_AVX512_UP_TO if has_avx512 else _FASTER_UP_TO):
             bits = None
         if keeps_all or steps is None or (bits and bits.steps.match <= 2):
             return cls(bits, None)

@@ -4,7 +4,6 @@
 // largest that few others reach. A key is a pair's value, shifted left, with the lower subject ranking higher below.
 #include "portable.h"
 
-constexpr int RUN = ON_GPU ? 1 : 16;
 constexpr i64 LOWEST = -0x7FFFFFFFFFFFFFFF - 1;
 
 // How a value follows from a matrix entry and the lengths; see selection.py.
