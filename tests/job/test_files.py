@@ -49,7 +49,7 @@ def test_without_libyaml(monkeypatch):
         ("", " the job file is empty"),
         ("# nothing\n---\n", " the job file is empty"),
         (b"\x89HDF\r\n\x1a\n\0\0", " this is an HDF5 file"),
-        (gzip.compress(b"top: 1"), " this is a gzip file"),
+        (gzip.compress(b"top: 1", mtime=0), " this is a gzip file"),
         (bytes(range(256)), " this is a binary file"),
         ("top: 1\ntilt: \x1b[A", "2: the character U+001B"),
         ("OFF\n8 6 0", "1: a job must be lines of key: value, got 'OFF 8 6 0'"),

@@ -64,7 +64,8 @@ INLINE int bit_count(u64 bits) { return __builtin_popcountll(bits); }
 template <class T> struct Scratch {
   void* block;
   T* values;
-  explicit Scratch(i64 count) : block(__builtin_malloc(count * sizeof(T) + 64)), values((T*)(((u64)block + 63) & ~63ull)) {
+  explicit Scratch(i64 count) : block(__builtin_malloc(count * sizeof(T) + 64)),
+      values((T*)(((u64)block + 63) & ~63ull)) {
     if (!block) __builtin_abort();
   }
   ~Scratch() { __builtin_free(block); }
@@ -82,7 +83,8 @@ struct InOrder {
   template <class Body, class... Arguments> InOrder(Body body, Arguments... arguments) { body(arguments...); }
 };
 
-template <class... Parameters> INLINE void call_with_slots(void (*body)(Span, Parameters...), Span span, const u64* slots) {
+template <class... Parameters>
+INLINE void call_with_slots(void (*body)(Span, Parameters...), Span span, const u64* slots) {
   InOrder{body, span, take_slot<Parameters>(slots)...};
 }
 

@@ -54,7 +54,8 @@ INLINE Complex<double> ellipsoid(Triple<Q> q, Triple<double> half, const double*
 
 INLINE Complex<double> cylinder(Triple<Q> q, Triple<double> half, const double*) {
   double radius_squared = half.x * half.x;
-  return as_complex(disc((q.x * q.x + q.y * q.y) * radius_squared) * sinc(q.z * half.z) * (2 * PI * radius_squared * half.z));
+  return as_complex(disc((q.x * q.x + q.y * q.y) * radius_squared) * sinc(q.z * half.z) *
+      (2 * PI * radius_squared * half.z));
 }
 
 // A stack of discs, by Gauss-Legendre panels. `gauss` is [2][GAUSS_POINTS]: nodes, then weights, on (0, 1).

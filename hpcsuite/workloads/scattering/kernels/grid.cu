@@ -6,7 +6,8 @@ KERNEL(list_points, const double* axes, u32 nx, u32 ny, u32 nz, double* points) 
   i64 count = (i64)nx * ny * nz;
   FOR_EACH(i) {
     u32 row = (u32)i / nz;
-    points[i] = axes[row / ny], points[count + i] = axes[nx + row % ny], points[2 * count + i] = axes[nx + ny + (u32)i % nz];
+    points[i] = axes[row / ny], points[count + i] = axes[nx + row % ny],
+        points[2 * count + i] = axes[nx + ny + (u32)i % nz];
   }
 }
 

@@ -23,7 +23,8 @@ KERNEL(make_table, const double* points, i64 count, i64 pitch, const double* nod
     table[COSINE * pitch + i] = wave.re, table[SINE * pitch + i] = wave.im;
     table[SQUARE * pitch + i] = q * q / (scale * scale);
     for (i64 k = first; k < first + used; k++)
-      table[(TABLE_HEAD + k - first) * pitch + i] = hit >= 0 ? k == hit : nodes[node_count + k] / ((q - nodes[k]) * total);
+      table[(TABLE_HEAD + k - first) * pitch + i] = hit >= 0
+          ? k == hit : nodes[node_count + k] / ((q - nodes[k]) * total);
   }
 }
 
@@ -34,7 +35,8 @@ KERNEL(contract_rows, const Complex<real>* in, const real* table, i64 pitch, u32
   constexpr int POINTS = 2 * ROWS;
   const u32 reals = 2 * length, across = reals / WIDTH, down = divide_up(count, POINTS);
   FOR_EACH(item) {
-    u32 column = (u32)item % across * WIDTH, first = (u32)item / across % down * POINTS, batch = (u32)item / across / down;
+    u32 column = (u32)item % across * WIDTH, first = (u32)item / across % down * POINTS,
+        batch = (u32)item / across / down;
     const real* from = (const real*)in + (i64)batch * node_count * reals + column;
     const real* weight = table + TABLE_HEAD * pitch + first;
     V sum[POINTS][VECTORS] = {};
@@ -70,7 +72,9 @@ KERNEL(expand_along_z, const Complex<real>* in, u32 length, u32 node_count, cons
         }
       }
 
-    auto wave_at = [](const real* table, i64 pitch) { return Complex<real>{table[COSINE * pitch], table[SINE * pitch]}; };
+    auto wave_at = [](const real* table, i64 pitch) {
+      return Complex<real>{table[COSINE * pitch], table[SINE * pitch]};
+    };
     UNROLL for (int r = 0; r < ROWS; r++) {
       if (first + r >= rows) continue;
       u32 x = (first + r) / ny, y = (first + r) % ny;
@@ -80,7 +84,8 @@ KERNEL(expand_along_z, const Complex<real>* in, u32 length, u32 node_count, cons
         u32 z = column + j * LANES<real>;
         if (z >= nz) continue;
         auto head = [&](int row) { return load_lanes(z_table + row * z_pitch + z); };
-        Complex<V> wave = Complex<V>{head(COSINE), head(SINE)} * Complex<V>{splat<V>(row_wave.re), splat<V>(row_wave.im)};
+        Complex<V> wave =
+            Complex<V>{head(COSINE), head(SINE)} * Complex<V>{splat<V>(row_wave.re), splat<V>(row_wave.im)};
         Complex<V> value = sum[r][j] * wave * reciprocal(row_square + head(SQUARE));
         store_interleaved(out + (i64)(first + r) * nz + z, value, nz - z, add);
       }

@@ -49,6 +49,7 @@ KERNEL(amplitudes_from_sums, const Q_TYPE* points, i64 count, const Complex<doub
     Complex<double> sum{};
     for (i64 segment = 0; segment < segments; segment++) sum = sum + sums[segment * count + i];
     double squared = squared_length(point_of(points, count, i));
-    amplitudes[i] = squared > negligible * negligible ? sum * Complex<double>{0, -1 / squared} : Complex<double>{volume, 0};
+    amplitudes[i] = squared > negligible * negligible
+        ? sum * Complex<double>{0, -1 / squared} : Complex<double>{volume, 0};
   }
 }

@@ -18,7 +18,8 @@ template <class V> INLINE Phases<Complex<V>> about_middle(Complex<V> first, Comp
   Complex<V> zero{};
   V to_first = squared_modulus(first), to_second = squared_modulus(second), across = squared_modulus(second - first);
   auto at_zero = across >= most_lanes(to_first, to_second);
-  Complex<V> nearer = choose(to_first < to_second, first, second), farther = choose(to_first < to_second, second, first);
+  Complex<V> nearer = choose(to_first < to_second, first, second),
+      farther = choose(to_first < to_second, second, first);
   return {choose(at_zero, zero, nearer), choose(at_zero, nearer, -nearer), choose(at_zero, farther, farther - nearer)};
 }
 

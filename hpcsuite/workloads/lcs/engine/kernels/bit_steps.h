@@ -12,9 +12,13 @@ constexpr int BITS = 8 * sizeof(Word), TOP = BITS - 1, PLANES = MATCH_STEP;
 // A strip's masks are [WORDS / BUNDLE][PITCH letters][BUNDLE][lane], so that a GPU thread loads a bundle at once and
 // threads with different letters meet in no bank.
 constexpr int STRIP_MASKS = WORDS * PITCH * LANES<Word>;
-INLINE int mask_place(int word, int letter) { return ((word / BUNDLE * PITCH + letter) * BUNDLE + word % BUNDLE) * LANES<Word>; }
+INLINE int mask_place(int word, int letter) {
+  return ((word / BUNDLE * PITCH + letter) * BUNDLE + word % BUNDLE) * LANES<Word>;
+}
 
-template <int COUNT> struct alignas(ON_GPU ? COUNT * sizeof(V) : sizeof(Word)) Bundle { Word words[COUNT * LANES<Word>]; };
+template <int COUNT> struct alignas(ON_GPU ? COUNT * sizeof(V) : sizeof(Word)) Bundle {
+  Word words[COUNT * LANES<Word>];
+};
 
 template <int COUNT> INLINE V word_of(const Word* bundles, int place, int word) {
 #if ON_GPU
@@ -24,7 +28,9 @@ template <int COUNT> INLINE V word_of(const Word* bundles, int place, int word) 
   return load_lanes(bundles + place);
 #endif
 }
-INLINE V mask_of(const Word* letter_masks, int word) { return word_of<BUNDLE>(letter_masks, mask_place(word, 0), word); }
+INLINE V mask_of(const Word* letter_masks, int word) {
+  return word_of<BUNDLE>(letter_masks, mask_place(word, 0), word);
+}
 INLINE V mark_of(const Word* marks, int word) { return word_of<WORDS % 4 ? 1 : 4>(marks, word * LANES<Word>, word); }
 
 #define TOP_PLANE_IN_FLAG ON_GPU  // the GPU's carry flag can serve one plane
@@ -36,7 +42,9 @@ struct Strip {
   // The LCS, with its one plane inverted (Crochemore et al. 2001, Hyyro 2004). The four rows after a pattern soak up
   // a carry each, so they are emptied only after every fourth column.
   INLINE void start(const Word* live) { UNROLL for (int w = 0; w < WORDS; w++) planes[w][0] = mark_of(live, w); }
-  INLINE void empty_guards(const Word* live) { UNROLL for (int w = 0; w < WORDS; w++) planes[w][0] &= mark_of(live, w); }
+  INLINE void empty_guards(const Word* live) {
+    UNROLL for (int w = 0; w < WORDS; w++) planes[w][0] &= mark_of(live, w);
+  }
   INLINE V steps(int word, int) const { return ~planes[word][0]; }
 
   INLINE void advance(const Word* masks, const Word*, V (&carries)[1]) {

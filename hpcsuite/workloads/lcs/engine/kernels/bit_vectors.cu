@@ -83,7 +83,8 @@ KERNEL(score_all, const Word* masks, const Word* marks, const i64* first_strips,
        Word* carry_room, i64 room_per_group, i64 pattern_stride, i64 text_stride, i32* scores) {
 #if ON_GPU
   // Blocks start in order, so the longest texts come first.
-  const u32 group = blockIdx.x % groups, first_text = blockIdx.x / groups * BLOCK, text = least(first_text + threadIdx.x, count - 1);
+  const u32 group = blockIdx.x % groups, first_text = blockIdx.x / groups * BLOCK,
+      text = least(first_text + threadIdx.x, count - 1);
   if (first_text >= windows[2 * group + 1] || first_text + BLOCK <= windows[2 * group]) return;
   const bool is_wanted = first_text + threadIdx.x < count;
   Word* carried = carry_room + group * room_per_group + ((starts[text] - starts[0]) / BITS + text) * PLANES;
@@ -110,7 +111,8 @@ KERNEL(score_all, const Word* masks, const Word* marks, const i64* first_strips,
 #endif
       if (!is_wanted) continue;
       Strip strip;
-      sweep(strip, strip_masks, strip_marks, codes + starts[text], lengths[text], carried, number == first, number + 1 == end);
+      sweep(strip, strip_masks, strip_marks, codes + starts[text], lengths[text], carried, number == first,
+          number + 1 == end);
       for (int k = 0; k < L; k++) read_scores(strip, strip_marks, k, totals[k], outs[k], pattern_stride);
     }
   }

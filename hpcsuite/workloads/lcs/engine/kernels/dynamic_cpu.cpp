@@ -31,7 +31,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
     }
 
     Scratch<V> room(RECURRENCE == LINEAR ? rows : 2ll * rows);
-    V *__restrict__ cells = room.values, *__restrict__ gaps = room.values + rows, best = RECURRENCE == LOCAL ? zero : V{};
+    V *__restrict__ cells = room.values, *__restrict__ gaps = room.values + rows,
+        best = RECURRENCE == LOCAL ? zero : V{};
     for (int r = 0; r < rows; r++) {
       cells[r] = cell(rules.bias + rules.left(r + 1));
       if (RECURRENCE != LINEAR) gaps[r] = cells[r] + open;
@@ -42,10 +43,12 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
       for (int t = 0; t < used; t++) column_letters[t] = texts[t][column];
       if (MATRIX)
         for (int letter = 0; letter < rules.letters; letter++)
-          for (int t = 0; t < L; t++) gains.values[letter][t] = substitution(rules, settings, letter, column_letters[t]);
+          for (int t = 0; t < L; t++)
+            gains.values[letter][t] = substitution(rules, settings, letter, column_letters[t]);
       const V letters = load_lanes(column_letters);
 
-      V diagonal = cell(rules.bias + rules.top(column)), above = cell(rules.bias + rules.top(column + 1)), gap_down = above + open;
+      V diagonal = cell(rules.bias + rules.top(column)), above = cell(rules.bias + rules.top(column + 1)),
+          gap_down = above + open;
       _Pragma("GCC unroll 4") for (int r = 0; r < rows; r++) {
         V here = diagonal + (MATRIX ? gains.values[pattern[r]] : letters == cell(pattern[r]) ? match : mismatch);
         diagonal = cells[r];

@@ -71,7 +71,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
   const Cell zero = cell(rules.bias), extend = cell(rules.extend), open = addend(rules.open + rules.extend);
   const i64 padding_score = rules.free_top ? 0 : rules.open + rules.extend;
   const int warp = threadIdx.x / 32, place_in_team = warp % TEAM;
-  Border* const border = (Border*)borders + ((i64)blockIdx.x * WARPS + warp - place_in_team) * (longest + 1) * GROUPS + group;
+  Border* const border =
+      (Border*)borders + ((i64)blockIdx.x * WARPS + warp - place_in_team) * (longest + 1) * GROUPS + group;
   __shared__ Relay relay;
   extern __shared__ uint4 profiles[];
   uint4* const profile = profiles + warp * rules.letters * GROUP + thread;
@@ -91,8 +92,10 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
     int lengths[TEXTS];
     Single results[TEXTS] = {};
     UNROLL for (int t = 0; t < TEXTS; t++) {
-      i64 pair = job.pair + least<i64>(group * TEXTS + t, job.pairs_left - 1), text = pattern_stride ? pair : listed[pair];
-      texts[t] = text_codes + text_starts[text], lengths[t] = group * TEXTS + t < job.pairs_left ? text_lengths[text] : 0;
+      i64 pair = job.pair + least<i64>(group * TEXTS + t, job.pairs_left - 1),
+          text = pattern_stride ? pair : listed[pair];
+      texts[t] = text_codes + text_starts[text],
+          lengths[t] = group * TEXTS + t < job.pairs_left ? text_lengths[text] : 0;
     }
     // The shorter text reads on past its end, which changes nothing that was taken at its end.
     const int columns = max(lengths[0], lengths[TEXTS - 1]);
@@ -119,7 +122,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
       if (STAGED) {
         UNROLL_ON_GPU(1) for (int letter = group; letter < rules.letters; letter += GROUPS) {
           u32 words[4] = {};
-          UNROLL for (int r = 0; r < ROWS; r++) words[r / 4] |= ((u32)score(row_letters[r], letter) & 0xFF) << r % 4 * 8;
+          UNROLL for (int r = 0; r < ROWS; r++)
+            words[r / 4] |= ((u32)score(row_letters[r], letter) & 0xFF) << r % 4 * 8;
           profile[letter * GROUP] = {words[0], words[1], words[2], words[3]};
         }
         __syncwarp();
@@ -160,7 +164,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
           // Every diagonal is taken before any cell is replaced, which saves a copy of each.
           Cell from_behind[ROWS];
           UNROLL for (int r = 0; r < ROWS; r++) {
-            Cell gain = STAGED ? unpack(packed, r) : cell(score(row_letters[r], letter)), diagonal = r ? cells[r - 1] : corner;
+            Cell gain = STAGED ? unpack(packed, r) : cell(score(row_letters[r], letter)),
+                diagonal = r ? cells[r - 1] : corner;
             from_behind[r] = RECURRENCE == LINEAR ? diagonal + gain : sum_or(diagonal, gain, gaps[r]);
           }
           Cell above = corner = in.values[0], gap_down = in.values[VALUES - 1];
@@ -168,7 +173,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
             Cell here = RECURRENCE == LINEAR  ? largest(from_behind[r], cells[r], above)
                         : RECURRENCE == LOCAL ? largest(from_behind[r], gap_down, zero)
                                               : larger(from_behind[r], gap_down);
-            if (RECURRENCE != LINEAR) gaps[r] = sum_or(gaps[r], extend, here + open), gap_down = sum_or(gap_down, extend, here + open);
+            if (RECURRENCE != LINEAR)
+              gaps[r] = sum_or(gaps[r], extend, here + open), gap_down = sum_or(gap_down, extend, here + open);
             if (RECURRENCE == LOCAL && r % 2) best = largest(best, here, above);
             cells[r] = above = here;
           }
@@ -177,7 +183,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
           if (RECURRENCE == AFFINE) best = larger(best, above);
 
           if (step == to_end[0] || step == to_end[1]) {
-            Cell found = RECURRENCE == LOCAL ? best : !is_bottom ? 0 : RECURRENCE == AFFINE && rules.free_top ? best : above;
+            Cell found = RECURRENCE == LOCAL ? best : !is_bottom ? 0 : RECURRENCE == AFFINE && rules.free_top
+                ? best : above;
             if (RECURRENCE == AFFINE && rules.free_left) {
               UNROLL for (int r = 0; r < ROWS; r++) if (first + r >= 0) found = larger(found, cells[r]);
             }
@@ -189,7 +196,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
     }
 
     UNROLL for (int t = 0; t < TEXTS; t++) {
-      UNROLL for (int apart = 1; apart < GROUP; apart *= 2) results[t] = max(results[t], __shfl_xor_sync(WARP, results[t], apart));
+      UNROLL for (int apart = 1; apart < GROUP; apart *= 2)
+        results[t] = max(results[t], __shfl_xor_sync(WARP, results[t], apart));
       if (RELAY) {
         if (own_lane == 0) relay.results[warp][t] = results[t];
         __syncthreads();

@@ -10,7 +10,8 @@ constexpr int L = LANES<Cell>;
 
 INLINE V cell(i64 value) { return splat<V>((Cell)value); }
 
-static i64 score_pair(const Rules rules, const i64* settings, const CODE* pattern, int rows, const CODE* text, int columns) {
+static i64 score_pair(const Rules rules, const i64* settings, const CODE* pattern, int rows, const CODE* text,
+    int columns) {
   const int depth = divide_up(rows, L), padding = depth * L - rows;
   const i64 first_gap = rules.open + rules.extend;
   const V zero = cell(rules.bias), extend = cell(rules.extend), open = cell(first_gap), no_gap = cell(-rules.extend);
@@ -20,7 +21,8 @@ static i64 score_pair(const Rules rules, const i64* settings, const CODE* patter
     for (int r = 0, row = t * depth - padding; r < depth; r++, row++) {
       cells[r][t] = rules.bias + rules.left(row + 1), gaps[r][t] = -rules.extend;
       for (i64 letter = 0; letter < rules.letters; letter++)
-        profile[letter * depth + r][t] = row >= 0 ? substitution(rules, settings, pattern[row], letter) : rules.free_top ? 0 : first_gap;
+        profile[letter * depth + r][t] = row >= 0
+            ? substitution(rules, settings, pattern[row], letter) : rules.free_top ? 0 : first_gap;
     }
 
   Cell corners[L], entering[L];
@@ -68,7 +70,8 @@ KERNEL(score_pairs, const CODE* pattern_codes, const i64* pattern_starts, const 
     const i64 text = pattern_stride ? job.pair : listed[job.pair];
     const int rows = pattern_lengths[job.pattern], columns = text_lengths[text];
     scores[pattern_stride ? job.pattern * pattern_stride + text * text_stride : job.pair] =
-        rows && columns ? score_pair(rules, settings, pattern_codes + pattern_starts[job.pattern], rows, text_codes + text_starts[text], columns)
+        rows && columns ? score_pair(rules, settings, pattern_codes + pattern_starts[job.pattern], rows,
+            text_codes + text_starts[text], columns)
                         : rules.against_nothing(rows, columns);
   }
 }

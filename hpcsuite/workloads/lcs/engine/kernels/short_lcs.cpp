@@ -30,7 +30,8 @@ KERNEL(score_short, const u8* query_codes, const i64* query_starts, const i32* q
           flat[v] = (flat[v] + matched) | (flat[v] ^ matched);
         }
       u32 found[VECTORS * L], *out = (u32*)scores + query * stride + first;
-      UNROLL for (int v = 0; v < VECTORS; v++) store_lanes((used == VECTORS * L ? out : found) + v * L, bit_counts(~flat[v]));
+      UNROLL for (int v = 0; v < VECTORS; v++)
+        store_lanes((used == VECTORS * L ? out : found) + v * L, bit_counts(~flat[v]));
       if (used < VECTORS * L) __builtin_memcpy(out, found, used * sizeof(u32));
     }
   }
