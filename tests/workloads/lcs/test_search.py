@@ -4,7 +4,6 @@ import gzip
 import lzma
 import math
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from hypothesis import strategies as st
 
 import hpcsuite
 from hpcsuite import InputError
+from tests.memory import within_memory
 from tests.workloads.lcs import oracle
 from tests.workloads.lcs.jobs import (
     expected_rows,
@@ -203,14 +203,9 @@ def test_a_database_larger_than_the_budget_streams_through(backend_name, tmp_pat
     job = job_of(tmp_path, queries, subjects, scoring=linear(2, -3, -5), top=1)
     once = hpcsuite.run(job, tmp_path / "once.h5", backend=backend_name, memory="8M")
     write_fasta(job["database"], subjects * 500)
-    tracemalloc.start()
-    try:
-        result = hpcsuite.run(job, tmp_path / "out.h5", backend=backend_name, memory="8M")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    result = within_memory(8 << 20, lambda: hpcsuite.run(job, tmp_path / "out.h5", backend=backend_name, memory="8M"))
     assert rows(result) == rows(once) and job["database"].stat().st_size > 20e6
-    assert max(peak, result["/run/peak_gpu_bytes"][0]) <= 8 << 20
+    assert result["/run/peak_gpu_bytes"][0] <= 8 << 20
 
 
 def test_floors_rise_across_files_that_each_hold_fewer_than_k(backend_name, tmp_path):
@@ -226,15 +221,9 @@ def test_all_the_hits_of_one_query_need_not_fit_the_budget(tmp_path):
     subjects = random_sequences(1, [6] * 500) * 600
     job = job_of(tmp_path, ["ACGTAC"], subjects, top="all", format="lines")
     hpcsuite.run(job, tmp_path / "out.h5", backend="cpu", overrides={"top": 1})
-    tracemalloc.start()
-    try:
-        result = hpcsuite.run(job, tmp_path / "out.h5", backend="cpu", memory="8M")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    result = within_memory(8 << 20, lambda: hpcsuite.run(job, tmp_path / "out.h5", backend="cpu", memory="8M"))
     scores = np.tile([oracle.lcs_length("ACGTAC", subject) for subject in subjects[:500]], 600)
     np.testing.assert_array_equal(result["hits/subject"], np.argsort(-scores, kind="stable"))
-    assert peak < 8 << 20
 
 
 def test_an_rna_query_has_an_rna_complement_and_a_protein_none(tmp_path):

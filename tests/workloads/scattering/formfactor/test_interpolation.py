@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +5,7 @@ from hypothesis import strategies as st
 
 import hpcsuite
 from hpcsuite.cli.example import examples
+from tests.memory import within_memory
 from tests.workloads.scattering import oracle
 from tests.workloads.scattering.formfactor.jobs import even, mesh_of, solve
 
@@ -96,11 +95,5 @@ def test_host_memory_follows_the_budget_and_not_the_grid(tmp_path, shape):
     job = {"workload": "formfactor", "shape": shape, "q": {"x": [0], "y": [0], "z": [0]}}
     hpcsuite.run(job, tmp_path / "warm.h5", backend="cpu")
     q = {"x": even(-0.01, 0.01, 4), "y": even(-1, 1, 1000), "z": even(0, 2, 1000)}
-    tracemalloc.start()
-    try:
-        hpcsuite.run(job | {"q": q}, tmp_path / "out.h5", backend="cpu", memory="4M")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    within_memory(4 << 20, lambda: hpcsuite.run(job | {"q": q}, tmp_path / "out.h5", backend="cpu", memory="4M"))
     assert (tmp_path / "out.h5").stat().st_size > 32e6
-    assert peak < 4 << 20
