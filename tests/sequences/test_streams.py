@@ -3,7 +3,6 @@ import gzip
 import lzma
 import os
 import struct
-import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ import zstandard
 
 from hpcsuite.errors import InputError
 from hpcsuite.sequences import decompressed, is_plain
+from tests.memory import within_memory
 from tests.sequences.samples import reads, wrapped
 
 TEXT = reads(300, 150, 150)
@@ -115,9 +115,4 @@ def test_the_place_reached_is_named(path, record, place):
 @pytest.mark.parametrize("name", ["gzip", "xz", "bzip2", "zstd"])
 def test_memory_is_bounded_whatever_the_ratio(path, name):
     path.write_bytes(PACKERS[name](b"A" * 16_000_000))
-    tracemalloc.start()
-    try:
-        assert sum(map(len, decompressed(path, 1 << 16))) == 16_000_000
-        assert tracemalloc.get_traced_memory()[1] < 5_000_000
-    finally:
-        tracemalloc.stop()
+    assert within_memory(5_000_000, lambda: sum(map(len, decompressed(path, 1 << 16)))) == 16_000_000

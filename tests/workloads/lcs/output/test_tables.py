@@ -1,7 +1,6 @@
 import io
 import itertools
 import sys
-import tracemalloc
 
 import h5py
 import numpy as np
@@ -12,6 +11,7 @@ from hpcsuite.result import lookup, table
 from hpcsuite.result.reader import open_result
 from hpcsuite.workloads.lcs.output import EXPORTS
 from tests.launching import launch
+from tests.memory import within_memory
 from tests.workloads.lcs.output.results import search
 
 
@@ -86,13 +86,8 @@ def test_blast_names_the_key_that_it_lacks_before_any_output(tmp_path, missing, 
 def test_long_names_do_not_fill_the_memory(tmp_path):
     path = search(200, [b"x" * 100_000, b"y" * 100_000], alignments=False).write(tmp_path / "out.h5")
     with open_result(path) as file, (tmp_path / "out.tsv").open("wb") as stream:
-        tracemalloc.start()
-        try:
-            EXPORTS["tsv"](file["lcs"], stream)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        assert peak < stream.tell() / 4
+        EXPORTS["tsv"](file["lcs"], stream)
+        within_memory(stream.tell() / 4, lambda: EXPORTS["tsv"](file["lcs"], stream))
 
 
 def test_the_tables_do_not_import_matplotlib():
