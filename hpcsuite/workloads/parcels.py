@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -40,3 +41,8 @@ class Catalog:
         by_unit = self._stages.get(stage, {})
         chosen = sorted(by_unit) if units is None else units
         return [ticket for unit in chosen for ticket in by_unit.get(unit, ()) if ticket.kind == kind]
+
+
+def first_rows(tickets: Iterable[Ticket]) -> list[int]:
+    """Where each parcel starts when they are laid end to end, and then the number of rows."""
+    return list(accumulate((ticket.rows for ticket in tickets), initial=0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcsuite.result.contents import Annex, ArraySpec
 from hpcsuite.workloads.contract import Compute, Context, Piece, Stage
-from hpcsuite.workloads.parcels import Ticket
+from hpcsuite.workloads.parcels import Ticket, first_rows
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Table:
 def copying_stage(tables: Sequence[Table]) -> Stage:
     # A table with no rows still has a unit, which writes its first offsets.
     units = [(index, number) for index, table in enumerate(tables) for number in range(max(1, len(table.tickets)))]
-    row_starts = [_starts(table.tickets) for table in tables]
-    text_starts = [{name: _starts(tickets) for name, tickets in table.texts.items()} for table in tables]
+    row_starts = [first_rows(table.tickets) for table in tables]
+    text_starts = [{name: first_rows(tickets) for name, tickets in table.texts.items()} for table in tables]
 
     def start(context: Context) -> Compute:
         def copy(unit: int) -> Iterator[Piece]:
@@ -70,7 +70,3 @@ def copying_stage(tables: Sequence[Table]) -> Stage:
 
     arrays = {name: array for table in tables for name, array in table.arrays().items()}
     return Stage("writing", len(units), start, "rows", amount, sum(starts[-1] for starts in row_starts), arrays)
-
-
-def _starts(tickets: Sequence[Ticket]) -> list[int]:
-    return [0, *np.cumsum([ticket.rows for ticket in tickets], dtype=np.int64).tolist()]

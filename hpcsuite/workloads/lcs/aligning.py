@@ -32,7 +32,7 @@ ALIGNMENT = np.dtype([(name, "i8") for name in COUNTS + TEXTS])
 
 
 def alignment_stage(weights: Weights, inputs: Inputs, tickets: Sequence[Ticket], dtype: np.dtype[Any]) -> Stage:
-    file_starts = np.cumsum([0, *inputs.sizes()])
+    file_starts = inputs.file_starts()
 
     def start(context: Context) -> Compute:
         opened = lru_cache(4)(lambda file: inputs.open(context, file))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hpcsuite.sequences import ByteSource, PlainFile, SequenceFile, decompressed, is_plain
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.contract import Compute, Context, Stage, piece_bytes
-from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket, first_rows
 
 _STAGE = "unpacking"
 
@@ -21,7 +21,7 @@ _STAGE = "unpacking"
 class _Unpacked:
     def __init__(self, context: Context, name: str, tickets: Sequence[Ticket]) -> None:
         self._context, self._tickets = context, tickets
-        self._starts = starts_of(np.array([ticket.rows for ticket in tickets], np.int64))
+        self._starts = np.array(first_rows(tickets))
         self.name, self.size = name, int(self._starts[-1])
 
     def read(self, offset: int, count: int) -> NDArray[np.uint8]:
@@ -81,6 +81,10 @@ class Inputs:
             self.plain[path].size if path in self.plain else sum(ticket.rows for ticket in self.tickets[path])
             for path in self.paths
         ]
+
+    def file_starts(self) -> NDArray[np.int64]:
+        """Where each file starts in the bytes of all of them end to end, by which hits name their records."""
+        return starts_of(np.array(self.sizes()))
 
     def open(self, context: Context, file: int) -> SequenceFile:
         path = self.paths[file]

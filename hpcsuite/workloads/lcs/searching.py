@@ -67,7 +67,7 @@ class _Searcher:
         self._method = (
             "the longest LCS, then dynamic programming" if task.settings.candidates else str(self._goal.strategy)
         )
-        self._file_starts = np.cumsum([0, *inputs.sizes()]).tolist()
+        self._file_starts = inputs.file_starts().tolist()
         self._open = lru_cache(4)(lambda file: inputs.open(context, file))
         # The next unit usually has the same queries, and goes on from their floors.
         self._searches = lru_cache(1)(self._start_search)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcsuite.sequences.records import starts_of
+
 
 @dataclass(frozen=True, eq=False)
 class Alignments:
@@ -29,13 +31,6 @@ class Alignments:
     cigar_starts: NDArray[np.int64]
     subsequence_bytes: NDArray[np.uint8]
     subsequence_starts: NDArray[np.int64]
-
-
-def starts_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """[n + 1]: where each of n consecutive pieces starts, and where the last ends."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
 
 
 def joined(parts: Sequence[Alignments]) -> Alignments:

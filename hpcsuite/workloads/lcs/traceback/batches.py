@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend.base import Backend, Module
+from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.scoring import Weights
-from hpcsuite.workloads.lcs.traceback.alignments import Alignments, joined, starts_of
+from hpcsuite.workloads.lcs.traceback.alignments import Alignments, joined
 from hpcsuite.workloads.lcs.traceback.programs import program_for, weight_arguments
 
 _REPORT_NUMBERS = 11  # the members of Report in report.h
