@@ -5,6 +5,7 @@ A plain file is read where it is. A compressed file or a pipe is unpacked once, 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,7 @@ class Inputs:
         distinct = dict.fromkeys(paths)
         plain = {path: PlainFile(path) for path in distinct if is_plain(path)}
         pipes = [path for path in distinct if not path.is_file()]
-        packed = [[path] for path in distinct if path not in plain and path not in pipes]
+        packed = [[path] for path in distinct if path not in plain and path.is_file()]
         return cls(paths, lines, plain, [pipes, *packed] if pipes else packed, {})
 
     def unpacking(self) -> Stage:
@@ -94,4 +95,8 @@ class Inputs:
         return SequenceFile(source, self.lines)
 
     def _kind(self, path: Path) -> str:
-        return f"file {self.paths.index(path)}"
+        return f"file {self._first_places[path]}"
+
+    @cached_property
+    def _first_places(self) -> dict[Path, int]:
+        return {path: place for place, path in reversed(list(enumerate(self.paths)))}
