@@ -56,6 +56,11 @@ class Block:
     def letters(self) -> int:
         return int(self.lengths.sum())
 
+    @cached_property
+    def ranks(self) -> NDArray[np.int32]:
+        """The first of the original sequences has the highest."""
+        return (len(self) - 1 - self.rows).astype(np.int32)
+
     def part(self, start: int, stop: int) -> "Block":
         cut = slice(start, stop)
         return replace(

@@ -81,8 +81,7 @@ class Selector:
             self._shift = 0  # ties then all reach the floor, and the host settles them
         fields = [form.per_entry, form.per_letter, form.per_shorter, form.if_unequal, edits is not None, self._shift]
         self._form = self._backend.upload(np.array(fields, np.int64))
-        ranks = (len(subjects) - 1 - subjects.rows).astype(np.int32)
-        self._ranks = self._backend.upload(ranks)
+        self._ranks = self._backend.upload(subjects.ranks)
         self._maxima = self._backend.empty([len(queries), self._groups], np.int64)
         self._launch("find_maxima", 0, len(queries), self._maxima)
 

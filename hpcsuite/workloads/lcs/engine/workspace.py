@@ -16,7 +16,8 @@ class Workspace:
         # A CPU gains nothing from blocks that outgrow its caches.
         self.subject_bytes = min(budget // 64, (128 if self.on_gpu else 4) << 20)
         self.query_bytes = min(budget // 256, 8 << 20)
-        self.matrix_entries = min(budget // 96, 1 << (28 if self.on_gpu else 24))
+        # Many threads finish a small matrix sooner than Python can rank it.
+        self.matrix_entries = min(budget // 96, 1 << 28 if self.on_gpu else min(max(4, backend.threads), 16) << 22)
         """Of each matrix of scores; three may be alive."""
         self.mask_bytes = min(budget // 16, 1 << 29)
         self.scratch_bytes = min(budget // 8, 4 << 30)
