@@ -7,6 +7,7 @@ template <class V> INLINE Complex<V> operator+(Complex<V> a, Complex<V> b) { ret
 template <class V> INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) { return {a.re - b.re, a.im - b.im}; }
 template <class V> INLINE Complex<V> operator-(Complex<V> a) { return {-a.re, -a.im}; }
 template <class V> INLINE Complex<V> operator*(Complex<V> a, V b) { return {a.re * b, a.im * b}; }
+template <class V> INLINE Complex<V> operator*(V a, Complex<V> b) { return b * a; }
 template <class V> INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
@@ -45,12 +46,24 @@ template <class Mask, class V> INLINE Complex<V> choose(Mask mask, Complex<V> ye
 
 template <class To, class From> INLINE Complex<To> convert(Complex<From> a) { return {(To)a.re, (To)a.im}; }
 
-INLINE double square_root(double a) { return MATH(sqrt)(a); }
-INLINE Complex<double> square_root(Complex<double> a) {
-  double larger = square_root((square_root(squared_modulus(a)) + MATH(fabs)(a.re)) / 2);
-  if (larger == 0) return {0, 0};
-  double smaller = MATH(fabs)(a.im) / (2 * larger);
-  return {a.re >= 0 ? larger : smaller, MATH(copysign)(a.re >= 0 ? smaller : larger, a.im)};
+#if ON_GPU
+INLINE float square_root(float a) { return sqrtf(a); }
+INLINE double square_root(double a) { return sqrt(a); }
+#else
+template <class V> INLINE V square_root(V a) {
+  Element<V> each[sizeof a / sizeof(Element<V>)];
+  __builtin_memcpy(each, &a, sizeof a);
+  KEEP_ROLLED for (auto& x : each) x = sizeof x == 4 ? MATH(sqrtf)(x) : MATH(sqrt)(x);
+  __builtin_memcpy(&a, each, sizeof a);
+  return a;
+}
+#endif
+
+// The root with a positive real part; on the negative axis, with a positive imaginary part.
+template <class V> INLINE Complex<V> square_root(Complex<V> a) {
+  V larger = square_root((square_root(squared_modulus(a)) + magnitude(a.re)) / 2);
+  V smaller = larger > 0 ? magnitude(a.im) / (2 * larger) : V{}, across = a.re >= 0 ? smaller : larger;
+  return {a.re >= 0 ? larger : smaller, a.im < 0 ? -across : across};
 }
 
 // Stores the lanes as consecutive complex numbers, `room` of them at most; with `add`, on top of what is there.

@@ -1,4 +1,4 @@
-// exp(i x) for real or complex x, without branches, so that it runs on lanes.
+// exp(x), and exp(i x) for real or complex x, without branches, so that it runs on lanes.
 #include "complex.h"
 
 constexpr double PI = 3.141592653589793;
@@ -16,10 +16,8 @@ template <int N, int TERMS, class Number> INLINE Number alternating_series(Numbe
 // x less the nearest multiple of 2 pi, for |x| up to 1e7 in float and 1e16 in double.
 template <class V> INLINE V wrapped(V x) {
   using T = Element<V>;
-  // Adding this pushes the fraction out of the mantissa. -ffast-math would cancel it.
-  constexpr T ROUNDER = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
   constexpr T TURN = 2 * PI, TURN_REMAINDER = 2 * (PI - (T)PI + PI_REMAINDER);
-  V turns = (x * (T)(0.5 / PI) + ROUNDER) - ROUNDER;
+  V turns = nearest_whole(x * (T)(0.5 / PI));
   return (x - turns * TURN) - turns * TURN_REMAINDER;
 }
 template <class V> INLINE Complex<V> wrapped(Complex<V> x) { return {wrapped(x.re), x.im}; }
@@ -42,21 +40,55 @@ template <class V> INLINE Complex<V> exp_i(V x) {
 INLINE Complex<float> exp_i(float x) { return {__cosf(x), __sinf(x)}; }
 #endif
 
-template <class V, class Function> INLINE V lane_by_lane(V x, Function function) {
-  for (int k = 0; k < int(sizeof x / sizeof(Element<V>)); k++) set_lane(x, k, (Element<V>)function(lane(x, k)));
-  return x;
+// 1/N! + x/(N+1)! + x^2/(N+2)! + ...
+template <int N, int TERMS, class V> INLINE V rising_series(V x) {
+  if constexpr (TERMS == 1) return constant<V>(INVERSE_FACTORIAL<N>);
+  else return constant<V>(INVERSE_FACTORIAL<N>) + x * rising_series<N + 1, TERMS - 1>(x);
 }
 
-template <class V> INLINE Complex<V> exp_i(Complex<V> x) {
-  return exp_i(x.re) * lane_by_lane(x.im, [](double y) { return MATH(exp)(-y); });
+// exp(x) is power (1 + rest). Beyond the type's range, x is taken at its edge.
+template <class V> struct Growth { V power, rest; };
+
+template <class V> INLINE Growth<V> growth_of(V x) {
+  using T = Element<V>;
+  constexpr bool SINGLE = sizeof(T) == 4;
+  constexpr double LN2_HEAD = 0.693359375, LN2_TAIL = -2.1219444005469058e-4;
+  x = least_lanes(most_lanes(x, splat<V>(SINGLE ? -88 : -709)), splat<V>(SINGLE ? 87 : 708));
+  V doublings = nearest_whole(x * (T)1.4426950408889634);
+  V rest = (x - doublings * (T)LN2_HEAD) - doublings * (T)LN2_TAIL;
+  return {power_of_two(doublings), rest * rising_series<1, SINGLE ? 7 : 13>(rest)};
 }
+
+template <class V> INLINE V exponential(V x) {
+  Growth<V> growth = growth_of(x);
+  return growth.power * growth.rest + growth.power;
+}
+
+#if ON_GPU
+INLINE float exponential(float x) { return __expf(x); }
+#endif
+
+template <class V> INLINE V exponential_less_one(V x) {
+  Growth<V> growth = growth_of(x);
+  return growth.power * growth.rest + (growth.power - 1);
+}
+
+template <class V> INLINE Complex<V> exp_i(Complex<V> x) { return exp_i(x.re) * exponential(-x.im); }
 
 template <class V> INLINE Complex<V> exp_i_less_one(Complex<V> x) {
-  V growth = lane_by_lane(x.im, [](double y) { return MATH(expm1)(-y); });
+  V growth = exponential_less_one(-x.im);
   return exp_i_less_one(x.re) * (growth + 1) + Complex<V>{growth, V{}};
 }
 
-INLINE double sine(double x) { return exp_i(x).im; }
-INLINE double cosine(double x) { return exp_i(x).re; }
-INLINE Complex<double> sine(Complex<double> x) { return (exp_i(x) - exp_i(-x)) * Complex<double>{0, -0.5}; }
-INLINE Complex<double> cosine(Complex<double> x) { return (exp_i(x) + exp_i(-x)) * 0.5; }
+template <class Number> struct SineCosine { Number sine, cosine; };
+
+template <class V> INLINE SineCosine<V> sine_cosine(V x) {
+  Complex<V> wave = exp_i(x);
+  return {wave.im, wave.re};
+}
+
+template <class V> INLINE SineCosine<Complex<V>> sine_cosine(Complex<V> x) {
+  Complex<V> wave = exp_i(x.re);
+  V rise = exponential(x.im) / 2, fall = reciprocal(4 * rise);
+  return {{wave.im * (rise + fall), wave.re * (rise - fall)}, {wave.re * (rise + fall), wave.im * (fall - rise)}};
+}

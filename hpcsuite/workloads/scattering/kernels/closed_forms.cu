@@ -1,47 +1,13 @@
 // Form factors known in closed form, about the body's centre, in double precision.
 // FORM is box, ellipsoid, cylinder or cone. `half` holds the half-sizes along the body's own axes; a cone's are its
 // radius at the base, its radius at the top, and half its height.
+#include "special_functions.h"
 #include "wavevector.h"
 
 constexpr int GAUSS_POINTS = 16;
 constexpr double PHASE_PER_PANEL = 14;  // that many points integrate it to the last digit
 
-INLINE Q number(double value) { return constant<Q>(value); }
-
-INLINE Q sinc(Q x) { return squared_modulus(x) < 1 ? alternating_series<1, 10>(x * x) : sine(x) * reciprocal(x); }
-
-// 3 (sin u - u cos u) / u^3, where s = u^2.
-INLINE Q ball(Q s) {
-  if (squared_modulus(s) < 1) return (alternating_series<2, 10>(s) - alternating_series<3, 10>(s)) * 3.0;
-  Q u = square_root(s);
-  return (sine(u) * reciprocal(u) - cosine(u)) * reciprocal(s) * 3.0;
-}
-
-// 2 J1(u) / u, where s = u^2. No library has it for complex u.
-INLINE Q disc(Q s) {
-  if (squared_modulus(s) < 400 * 400) {
-    // Miller's recurrence for J_n(u) / u^n, scaled by J0 + 2 J2 + 2 J4 + ... = 1.
-    Q even = number(1), odd = number(0), total = number(0);
-    for (int n = squared_modulus(s) < 25 * 25 ? 28 : 56; n > 0; n -= 2) {
-      total = (total + even * 2.0) * s;
-      odd = even * (2.0 * n) - s * odd;
-      even = odd * (2.0 * n - 2) - s * even;
-    }
-    return odd * reciprocal(total + even) * 2.0;
-  }
-  // Hankel's expansion.
-  Q u = square_root(s), inverse = reciprocal(u), term = number(1), in_phase = number(1), out_of_phase = number(0);
-  UNROLL for (int k = 1; k < 24; k += 2) {
-    term = term * inverse * ((4.0 - (2 * k - 1) * (2 * k - 1)) / (8 * k));
-    out_of_phase = out_of_phase + term;
-    term = term * inverse * (-(4.0 - (2 * k + 1) * (2 * k + 1)) / (8 * (k + 1)));
-    in_phase = in_phase + term;
-  }
-  Q angle = u - number(0.75 * PI);
-  return (in_phase * cosine(angle) - out_of_phase * sine(angle)) * square_root(inverse * (8 / PI)) * inverse;
-}
-
-INLINE Complex<double> as_complex(Q value) { return plus_i(value, number(0)); }
+INLINE Complex<double> as_complex(Q value) { return plus_i(value, Q{}); }
 
 INLINE Complex<double> box(Triple<Q> q, Triple<double> half, const double*) {
   return as_complex(sinc(q.x * half.x) * sinc(q.y * half.y) * sinc(q.z * half.z) * (8 * half.x * half.y * half.z));
