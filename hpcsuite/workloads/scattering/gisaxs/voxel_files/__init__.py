@@ -1,0 +1,5 @@
+"""Voxel volumes from NumPy, HDF5 and TIFF files."""
+
+from hpcsuite.workloads.scattering.gisaxs.voxel_files.settings import Voxels
+
+__all__ = ["Voxels"]
