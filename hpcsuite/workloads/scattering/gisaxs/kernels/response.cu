@@ -1,0 +1,58 @@
+// From an ideal image to a recorded one. An item is a run of LANES<double> pixels along a row.
+#include "lanes.h"
+#include "poisson.h"
+
+using Values = Lanes<double>;
+
+struct Run { i64 row, column; int length; };
+
+INLINE Run run_of(i64 item, i64 columns) {
+  i64 in_a_row = divide_up(columns, LANES<double>), row = item / in_a_row;
+  i64 column = (item - row * in_a_row) * LANES<double>;
+  return {row, column, (int)least<i64>(columns - column, LANES<double>)};
+}
+
+// A short run takes the same arithmetic as a whole one, so that no pixel depends on where its box ends.
+INLINE Values load_run(const double* from, int length) {
+  if (ON_GPU || length == LANES<double>) return load_lanes(from);
+  Values values{};
+  for (int k = 0; k < length; k++) set_lane(values, k, from[k]);
+  return values;
+}
+
+template <class T> INLINE void store_run(T* to, Values values, int length) {
+  UNROLL for (int k = 0; k < LANES<double>; k++)
+    if (k < length) to[k] = (T)lane(values, k);
+}
+
+// The mean of 2 reach + 1 pixels that lie `step` apart from `first` on. `weights` go outward from the middle one.
+INLINE Values blurred(const double* first, i64 step, const double* weights, i32 reach, int length) {
+  const double* middle = first + reach * step;
+  Values sum = load_run(middle, length) * weights[0];
+  for (i32 k = 1; k <= reach; k++)
+    sum += (load_run(middle - k * step, length) + load_run(middle + k * step, length)) * weights[k];
+  return sum;
+}
+
+// From ideal[][columns + 2 reach] to out[][columns].
+KERNEL(blur_across_columns, const double* ideal, const double* weights, i32 reach, i64 columns, double* out) {
+  FOR_EACH(i) {
+    Run run = run_of(i, columns);
+    Values values = blurred(ideal + run.row * (columns + 2 * reach) + run.column, 1, weights, reach, run.length);
+    store_run(out + run.row * columns + run.column, values, run.length);
+  }
+}
+
+// From ideal[][pitch] to image[][columns]. A `step` of 1 blurs across columns, and one of `pitch` across rows.
+KERNEL(record, const double* ideal, i64 pitch, const double* weights, i32 reach, i64 step, double background,
+       i32 counting, u64 seed, u32 frame, u32 first_row, u32 first_column, i64 columns, real* image) {
+  FOR_EACH(i) {
+    Run run = run_of(i, columns);
+    Values values = blurred(ideal + run.row * pitch + run.column, step, weights, reach, run.length) + background;
+    for (int k = 0; counting && k < run.length; k++) {
+      RandomStream stream{seed, {first_column + (u32)run.column + k, first_row + (u32)run.row, frame}};
+      set_lane(values, k, poisson(lane(values, k), stream));
+    }
+    store_run(image + run.row * columns + run.column, values, run.length);
+  }
+}
