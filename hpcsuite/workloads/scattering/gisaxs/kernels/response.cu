@@ -13,8 +13,7 @@ INLINE Run run_of(i64 item, i64 columns) {
 }
 
 // A short run takes the same arithmetic as a whole one, so that no pixel depends on where its box ends.
-INLINE Values load_run(const double* from, int length) {
-  if (ON_GPU || length == LANES<double>) return load_lanes(from);
+INLINE Values load_short_run(const double* from, int length) {
   Values values{};
   for (int k = 0; k < length; k++) set_lane(values, k, from[k]);
   return values;
@@ -28,10 +27,13 @@ template <class T> INLINE void store_run(T* to, Values values, int length) {
 // The mean of 2 reach + 1 pixels that lie `step` apart from `first` on. `weights` go outward from the middle one.
 INLINE Values blurred(const double* first, i64 step, const double* weights, i32 reach, int length) {
   const double* middle = first + reach * step;
-  Values sum = load_run(middle, length) * weights[0];
-  for (i32 k = 1; k <= reach; k++)
-    sum += (load_run(middle - k * step, length) + load_run(middle + k * step, length)) * weights[k];
-  return sum;
+  auto weighted_sum = [&](auto load) {
+    Values sum = load(middle) * weights[0];
+    for (i32 k = 1; k <= reach; k++) sum += (load(middle - k * step) + load(middle + k * step)) * weights[k];
+    return sum;
+  };
+  if (ON_GPU || length == LANES<double>) return weighted_sum([](const double* from) { return load_lanes(from); });
+  return weighted_sum([&](const double* from) { return load_short_run(from, length); });
 }
 
 // From ideal[][columns + 2 reach] to out[][columns].
