@@ -4,7 +4,8 @@ import re
 from functools import cache
 
 from hpcsuite.job import SettingError
-from hpcsuite.job.wording import either, nearest_hint, quoted
+from hpcsuite.job.wording import either, nearest_hint, quoted, shortened
+from hpcsuite.workloads.scattering.gisaxs.materials.formulas import count_atoms
 from hpcsuite.workloads.scattering.gisaxs.materials.settings import Compound
 from hpcsuite.workloads.scattering.gisaxs.materials.tables import tables
 
@@ -50,7 +51,6 @@ _SYNONYMS = {
     "PET": "mylar",
 }
 _USUAL_MEANINGS = {"SiO2": "silica", "H2": "hydrogen", "N2": "nitrogen", "O2": "oxygen"}
-_OTHER_FORMS = "A formula needs a density, as in {formula: C8H8, density: 1.05}"
 
 
 def compound_named(name: str) -> Compound:
@@ -66,10 +66,21 @@ def compound_named(name: str) -> Compound:
     if forms:
         choices = either(f"{word} ({compound.density:g} g/cm^3)" for compound, word in forms.items())
         raise SettingError("", f"is ambiguous: {name} may be {choices}. Name one, or give formula and density")
-    formulas = [compound.formula for compound in named.values()]
-    spellings = [word for words, _, _ in ADDED_MATERIALS for word in words]
-    hint = nearest_hint(name, ["vacuum", *named, *spellings, *formulas]) or "."
-    raise SettingError("", f"is not a known material: {quoted(name)}{hint} {_OTHER_FORMS}")
+    raise SettingError("", _why_unknown(name))
+
+
+def _why_unknown(name: str) -> str:
+    known = ["vacuum", *_by_name(), *(compound.formula for compound in _by_name().values())]
+    known += [word for words, _, _ in ADDED_MATERIALS for word in words]
+    try:
+        count_atoms(name, tables().elements)
+    except SettingError:
+        hint = nearest_hint(name, known) or "."
+        example = "{formula: C8H8, density: 1.05}"
+    else:  # ZnS is no slip for Zn, but SI may be one for Si
+        hint = nearest_hint(name, [word for word in known if word.casefold() == name.casefold()]) or "."
+        example = f"{{formula: {shortened(name)}, density: ...}} in g/cm^3"
+    return f"is not a known material: {quoted(name)}{hint} A formula needs a density, as in {example}"
 
 
 def _folded(name: str) -> str:
