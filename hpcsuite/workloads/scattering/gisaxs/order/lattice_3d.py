@@ -96,14 +96,14 @@ class Lattice3D:
         """[sites, 3]: the positions in the first cell, in nm, turned by xi."""
         if self.vectors is not None:
             return self._turned(np.array(self.basis or [(0, 0, 0)], float))
-        return np.array(self._named_cell().sites, float) @ self.cell_vectors()
+        return np.asarray(np.array(self._named_cell().sites, float) @ self.cell_vectors())
 
     def _named_cell(self) -> _Cell:
         return _HCP if self.cell == "hcp" else _CELLS[str(self.cell), self.plane or "100"]
 
     def _turned(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
         cosine, sine = math.cos(math.radians(self.xi)), math.sin(math.radians(self.xi))
-        return rows @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+        return np.asarray(rows @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]))
 
     def _refuse(self, keys: tuple[str, ...], cause: str) -> None:
         for key in keys:

@@ -6,6 +6,8 @@ from hpcsuite.backend import Program
 
 STENCIL = 12
 """The nodes of a table from which one value is interpolated."""
+GROUP = 16
+"""The nodes of a table that share their directions: a multiple of every number of lanes."""
 GAUSS_POINTS = 16
 SCREEN_TERMS = 32
 SPHERE_TERMS = 14
@@ -16,6 +18,7 @@ def structure_factor(formula: str) -> Program:
     return Program(Path(__file__).parent / "kernels" / "structure_factor.cu").define(
         FORMULA=formula,
         STENCIL=STENCIL,
+        GROUP=GROUP,
         GAUSS_POINTS=GAUSS_POINTS,
         SCREEN_TERMS=SCREEN_TERMS,
         SPHERE_TERMS=SPHERE_TERMS,
