@@ -34,7 +34,7 @@ class Chain(NamedTuple):
         return packed(self.step, [self.distance, self.omega, self.damping, self.particles])
 
     def cost(self) -> float:
-        return {0: 130, 1: 0}.get(self.particles, 230)
+        return {0: 130, 1: 10}.get(self.particles, 230)
 
     def correlation(self) -> Correlation:
         return Correlation(self.distance, (self.particles or math.inf) - 1, self.damping, self.omega)

@@ -18,7 +18,7 @@ from hpcsuite.workloads.scattering.gisaxs.order.programs import SCREEN_TERMS
 
 _FADED = 32  # e-foldings after which a term is dropped
 _SIGMAS = math.sqrt(2 * _FADED)
-_SPLIT = 0.86  # the width that divides the mixture, in cells: 3 x 3 peaks of a square lattice
+_SPLIT = 0.92  # the width that divides the mixture, in cells: 3 x 3 peaks of a square or hexagonal lattice
 _MOST_TERMS = 20_000
 _GAUSS_PEAK_COST, _CAUCHY_PEAK_COST, _WAVE_COST = 45, 100, 8
 

@@ -15,7 +15,7 @@ Variance: TypeAlias = Annotated[
 ]
 Decay: TypeAlias = Literal["gauss", "cauchy"]
 
-_DENSEST = {2: 0.7, 3: 0.74}
+_DENSEST = {2: 0.65, 3: 0.74}  # the formula for discs has a pole before 0.7; spheres pack no closer
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ class StructureFactor:
             self._table.interpolate(workspace, rays, self._variance, values)
             return values
         arguments = self._formula.numbers_on(workspace), rays.q, rays.pitch, self._variance, values
-        items, grain = rays.pitch // backend.lanes(np.float64), 1 + int(_OPERATIONS_PER_GRAIN / (self.cost + 1))
+        items, grain = rays.pitch // backend.lanes(np.float64), 1 + int(_OPERATIONS_PER_GRAIN / self.cost)
         backend.module(self._formula.program()).launch("evaluate", items, *arguments, grain=grain)
         return values
 
