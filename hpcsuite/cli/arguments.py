@@ -35,9 +35,14 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     plot.add_argument("result", type=Path, metavar="RESULT.h5")
     plot.add_argument("-o", "--output", type=Path, metavar="PICTURE.png", help="default: beside the result")
 
-    export = command("export", "write a result as a table")
+    export = command("export", "write a result as a table or a detector image")
     export.add_argument("result", type=Path, metavar="RESULT.h5")
-    export.add_argument("--format", metavar="FORMAT", help="for lcs: tsv, the default, or blast")
+    export.add_argument(
+        "--format",
+        metavar="FORMAT",
+        help="for gisaxs: tiff or edf, by default as the output is named, and tsv for a curve; "
+        "for lcs: tsv, the default, or blast",
+    )
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: the standard output")
 
     command("info", "print the MPI library, GPUs and compiler found, and what to fix")

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +18,7 @@ from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.job.wording import either
 from hpcsuite.result.reader import open_result
 from hpcsuite.result.temporary import removed_afterwards
+from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.registry import WORKLOADS, workload_class
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -33,9 +34,14 @@ def export(result: Path, format_name: str | None, output: Path | None = None) ->
     """With no `output`, to the standard output."""
     with open_result(result) as file:
         name = file.attrs["workload"]
-        write = _writer(result, name, format_name)
+        formats = _formats(result, name, format_name)
         try:
+            write = formats[format_name] if format_name else _implied_format(formats, file[name], output)
+            if objection := write.objection(file[name]):
+                raise InputError(f"{result}: {objection}")
             with _opened(output, str(file.attrs.get("job", ""))) as stream:
+                if write.is_binary and stream.isatty():
+                    raise InputError("an image is not written to a terminal; name a file with -o, or redirect it")
                 write(file[name], stream)
         except BrokenPipeError:
             pass  # the reader has seen all that it wants
@@ -46,7 +52,7 @@ def export(result: Path, format_name: str | None, output: Path | None = None) ->
             raise kind(f"{output or 'the standard output'}: cannot be written: {error.strerror}") from None
 
 
-def _writer(result: Path, workload: str, format_name: str | None) -> Callable[[h5py.Group, BinaryIO], None]:
+def _formats(result: Path, workload: str, format_name: str | None) -> dict[str, Export]:
     if workload not in WORKLOADS:
         raise InputError(f"{result}: this hpcsuite has no workload {workload}; upgrade it")
     writers = workload_class(workload).exports()
@@ -54,7 +60,20 @@ def _writer(result: Path, workload: str, format_name: str | None) -> Callable[[h
         raise InputError(f"{result}: {workload} results have no table to export; read them with hpcsuite.load or h5py")
     if format_name is not None and format_name not in writers:
         raise InputError(f"--format must be {either(writers)} for {workload} results, got {format_name!r}")
-    return writers[format_name or next(iter(writers))]
+    return {name: write if isinstance(write, Export) else Export(write) for name, write in writers.items()}
+
+
+def _implied_format(formats: dict[str, Export], group: h5py.Group, output: Path | None) -> Export:
+    """That of the output's suffix, or else the first that suits the result."""
+    suffix = output.suffix.lower() if output else ""
+    for each in formats.values():
+        if suffix in each.suffixes:
+            return each
+    suitable = [each for each in formats.values() if not each.objection(group)] or list(formats.values())
+    if suffix and suitable[0].is_binary:
+        suffixes = either(known for each in suitable for known in each.suffixes)
+        raise InputError(f"{output}: the name tells no format; end it in {suffixes}, or give --format")
+    return suitable[0]
 
 
 def _opened(output: Path | None, job: str) -> contextlib.AbstractContextManager[BinaryIO]:
