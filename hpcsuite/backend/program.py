@@ -65,7 +65,7 @@ def _flattened(path: Path) -> str:
     seen: set[Path] = set()
 
     def text_of(file: Path) -> str:
-        if file in seen:
+        if (file := file.resolve()) in seen:
             return ""
         seen.add(file)
 

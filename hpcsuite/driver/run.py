@@ -4,6 +4,7 @@ import contextlib
 import time
 from concurrent.futures import wait
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from hpcsuite.driver.background import in_background
@@ -18,6 +19,7 @@ from hpcsuite.driver.team import Team
 from hpcsuite.driver.worker import Worker
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, piece_bytes
+from hpcsuite.workloads.formulas import formula_stage
 from hpcsuite.workloads.parcels import Catalog
 
 
@@ -41,7 +43,9 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
             team.together(lambda: prepared.backend.warm_up(workload.programs(plan), piece, PIECES_IN_FLIGHT))
 
         catalog, units = Catalog(), 0
-        stages = enumerate(workload.stages(plan, catalog))
+        formulas = workload.formulas()
+        written = [formula_stage(formulas)] if formulas and destination.checkpointed else []
+        stages = enumerate(chain(workload.stages(plan, catalog), written))
         while numbered := team.together(lambda: next(stages, None)):
             number, stage = numbered
             if stage.arrays:
@@ -55,7 +59,7 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         def publish() -> Path | Annex:
             resumed, seconds = units - sum(record["units_computed"] for record in records), time.perf_counter() - start
             run = provenance(team, prepared, records, units_planned=units, units_resumed=resumed, wall_seconds=seconds)
-            return destination.publish(workload.annex(plan, catalog) | run)
+            return destination.publish(workload.annex(plan, catalog) | run | Annex({} if written else formulas))
 
         return team.on_root(publish)
 

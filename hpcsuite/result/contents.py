@@ -1,7 +1,9 @@
 """What a workload says about its result. Names are HDF5 paths without the leading slash."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,11 +29,24 @@ class ArraySpec:
 
 
 @dataclass(frozen=True)
+class Formula:
+    """An array that follows from the job alone. A result in memory computes it only when it is asked for."""
+
+    spec: ArraySpec
+    values: Callable[[tuple[range, ...]], NDArray[Any]]
+    """Those within a box. It must pickle."""
+
+    def __getitem__(self, _: EllipsisType) -> NDArray[Any]:
+        return self.values(tuple(map(range, self.spec.shape))).astype(self.spec.dtype)
+
+
+@dataclass(frozen=True)
 class Annex:
     """The small things, written last: whole datasets, and the attributes of any dataset or group."""
 
-    datasets: dict[str, NDArray[Any]] = field(default_factory=dict)
+    datasets: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __or__(self, other: "Annex") -> "Annex":
-        return Annex(self.datasets | other.datasets, self.attributes | other.attributes)
+        merged = {name: self.attributes.get(name, {}) | own for name, own in other.attributes.items()}
+        return Annex(self.datasets | other.datasets, self.attributes | merged)

@@ -100,7 +100,7 @@ class Result(Mapping[str, NDArray[Any]]):
         if path in self._text_columns:
             offsets = datasets[f"{path}/offsets"][...]
             return Texts(datasets[f"{path}/bytes"][offsets[0] : offsets[-1]], np.diff(offsets)).decoded()
-        return datasets[path][...]
+        return np.asarray(datasets[path][...])
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from hpcsuite.backend import Backend, Program
 from hpcsuite.job import Job
-from hpcsuite.result.contents import Annex, ArraySpec, Shape
+from hpcsuite.result.contents import Annex, ArraySpec, Formula, Shape
 from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
 
 if TYPE_CHECKING:
@@ -119,6 +119,9 @@ class Workload(ABC, Generic[Settings, Plan]):
 
     def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
         """Those whose sizes are known from the start."""
+        return {}
+
+    def formulas(self) -> dict[str, Formula]:
         return {}
 
     @abstractmethod

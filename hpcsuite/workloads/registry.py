@@ -7,6 +7,7 @@ from hpcsuite.workloads.contract import Workload
 
 WORKLOADS = {
     "formfactor": "hpcsuite.workloads.scattering.formfactor.workload:FormFactor",
+    "gisaxs": "hpcsuite.workloads.scattering.gisaxs.workload:Gisaxs",
     "lcs": "hpcsuite.workloads.lcs.workload:Lcs",
 }
 

@@ -44,15 +44,20 @@ class ClosedBody(Body):
     rotation: NDArray[np.float64]
 
 
+def turn_about(axis: str, degrees: float | NDArray[np.float64]) -> NDArray[np.float64]:
+    """[..., 3, 3], with a matrix for each angle."""
+    angle = np.radians(degrees % 360)
+    first, second, fixed = {"x": (1, 2, 0), "y": (2, 0, 1), "z": (0, 1, 2)}[axis]
+    turn, sine = np.zeros((*angle.shape, 3, 3)), np.sin(angle)
+    turn[..., first, first] = turn[..., second, second] = np.cos(angle)
+    turn[..., second, first], turn[..., first, second], turn[..., fixed, fixed] = sine, -sine, 1
+    return turn
+
+
 def rotation_matrix(rotations: Sequence[shapes.Rotation]) -> NDArray[np.float64]:
     matrix = np.eye(3)
     for rotation in rotations:
-        angle = math.radians(rotation.angle % 360)
-        first, second = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}[rotation.axis]
-        turn = np.eye(3)
-        turn[first, first] = turn[second, second] = math.cos(angle)
-        turn[second, first], turn[first, second] = math.sin(angle), -math.sin(angle)
-        matrix = turn @ matrix
+        matrix = turn_about(rotation.axis, rotation.angle) @ matrix
     return matrix
 
 
@@ -67,7 +72,7 @@ def make_body(
     match shape:
         case shapes.Mesh():
             solid = read_solid(shape.file)
-            _check_scale(solid, shape)
+            check_scale(solid, shape)
             return _polyhedron(solid, shape.scale * rotation, moved, exact), list(solid.notices)
         case shapes.Pyramid4():
             return _polyhedron(polyhedra.pyramid4(shape), rotation, moved, True), []
@@ -100,7 +105,7 @@ def make_body(
     return body, []
 
 
-def _check_scale(solid: Solid, shape: shapes.Mesh) -> None:
+def check_scale(solid: Solid, shape: shapes.Mesh) -> None:
     size = float(np.ptp(solid.vertices, axis=0).max()) * shape.scale
     if not shapes.SMALLEST <= size <= shapes.LARGEST:
         raise InputError(

@@ -24,13 +24,17 @@ class Clusters:
     longest_reach: float
 
 
-def pack_clusters(vertices: NDArray[np.float64], triangles: NDArray[np.int32], exact: bool) -> Clusters:
-    """`vertices` are [3, count], about the body's centre."""
+def pack_clusters(
+    vertices: NDArray[np.float64], triangles: NDArray[np.int32], exact: bool, steps: NDArray[np.float64] | None = None
+) -> Clusters:
+    """`vertices` are [3, count], about the body's centre. `steps` are how far the density falls at each triangle."""
     count = divide_up(len(triangles), CLUSTER)
     order = _morton_order(vertices, triangles)
     # A padding triangle is one vertex three times, so it has no area.
     padding = np.full((count * CLUSTER - len(triangles), 3), triangles[order[-1], 0])
     corner_numbers = np.concatenate([triangles[order], padding], dtype=np.int32).T.reshape(3, count, CLUSTER)
+
+    factors = None if steps is None else np.resize(steps[order], (count, CLUSTER))
 
     fields, centres = np.empty((count, 12 if exact else 6, CLUSTER)), np.empty((count, 3))
     area = volume = squared_areas = weighted_reach = longest_reach = 0.0
@@ -39,6 +43,8 @@ def pack_clusters(vertices: NDArray[np.float64], triangles: NDArray[np.int32], e
         corners = np.take(vertices, corner_numbers[:, part], axis=1)  # [axis, corner, cluster, triangle]
         edges = corners[:, 1:] - corners[:, :1]
         normals = np.cross(edges[:, 0], edges[:, 1], axis=0) / 2
+        if factors is not None:
+            normals *= factors[part]
         volume += float((normals * corners[:, 0]).sum()) / 3
         centre = (corners.min((1, 3)) + corners.max((1, 3))) / 2
         corners -= centre[:, None, :, None]

@@ -15,11 +15,8 @@ INLINE Complex<V> mean_wave(Triple<QOf<V>> q, QOf<V> cluster_phase, const real* 
   if constexpr (!EXACT) {
     return NEAR_ORIGIN ? exp_i_less_one(phase) : exp_i(phase);
   } else {
-    auto phases = about_middle(dot(q, load_field(triangle, FIRST_EDGE)), dot(q, load_field(triangle, SECOND_EDGE)));
-    Complex<V> mean = mean_about_middle<NEAR_ORIGIN>(phases);
-    if (!NEAR_ORIGIN) return exp_i(phase + phases.middle) * mean;
-    Complex<V> wave = exp_i_less_one(phase + phases.middle);
-    return wave * mean + wave + mean;
+    QOf<V> first = dot(q, load_field(triangle, FIRST_EDGE)), second = dot(q, load_field(triangle, SECOND_EDGE));
+    return triangle_mean<NEAR_ORIGIN>(phase, first, second);
   }
 }
 

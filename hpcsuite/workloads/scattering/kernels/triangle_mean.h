@@ -44,3 +44,12 @@ template <bool LESS_ONE, class Number> INLINE auto mean_about_middle(Phases<Numb
   auto mean = (psi<LESS_ONE>(phases.u) - psi<LESS_ONE>(phases.v)) * (reciprocal(span) * constant<Number>(2));
   return choose(squared_modulus(span) < NEGLIGIBLE, constant<decltype(mean)>(LESS_ONE ? 0 : 1), mean);
 }
+
+// `first` and `second` are how far the phase at the other two corners exceeds that at the one.
+template <bool LESS_ONE, class Number> INLINE auto triangle_mean(Number phase, Number first, Number second) {
+  Phases<Number> phases = about_middle(first, second);
+  auto mean = mean_about_middle<LESS_ONE>(phases);
+  if (!LESS_ONE) return exp_i(phase + phases.middle) * mean;
+  auto wave = exp_i_less_one(phase + phases.middle);
+  return wave * mean + wave + mean;
+}

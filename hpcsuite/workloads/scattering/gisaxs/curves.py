@@ -1,0 +1,91 @@
+"""A job whose result is the specular reflectivity: its stage, and its arrays."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcsuite.backend import Program
+from hpcsuite.result.contents import Annex, ArraySpec, Formula
+from hpcsuite.workloads.contract import Compute, Context, Piece, Stage
+from hpcsuite.workloads.scattering.gisaxs import programs
+from hpcsuite.workloads.scattering.gisaxs.frames import Floats, Scan
+from hpcsuite.workloads.scattering.gisaxs.media import Media
+from hpcsuite.workloads.scattering.gisaxs.plan import Plan
+from hpcsuite.workloads.scattering.gisaxs.rays import PADDING
+from hpcsuite.workloads.scattering.workspace import Workspace
+from hpcsuite.workloads.tiling import Box, Tiling, round_up, shape_of, size_of, whole
+
+_ANGLES_IN_A_UNIT = 1 << 16
+_ANGLE_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Curves:
+    signal = "reflectivity"
+
+    scan: Scan
+    media: Media
+    """With the waves of the ambient medium alone."""
+    dtype: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes().values()))
+
+    def plan(self, on_gpu: bool) -> Plan:
+        return Plan(tile=(max(1, min(256, _ANGLES_IN_A_UNIT // self.shape[-1])), _ANGLES_IN_A_UNIT))
+
+    def describe(self) -> str:
+        return f"specular, {math.prod(self.shape):,} points"
+
+    def memory(self, plan: Plan) -> int:
+        return _ANGLE_BYTES * min(self.shape[-1], plan.tile[-1])
+
+    def programs(self) -> list[Program]:
+        return [programs.WAVES]
+
+    def stage(self, array: str, plan: Plan) -> Stage:
+        tiling = Tiling(whole((len(self.scan.wavelengths), self.shape[-1])), plan.tile)
+
+        def start(context: Context) -> Compute:
+            workspace = Workspace(context.backend, context.budget)
+            size = min(workspace.piece_bytes // 8, workspace.working_bytes // _ANGLE_BYTES)
+
+            def compute(unit: int) -> Iterator[Piece]:
+                for (colour,), angles in Tiling(tiling[unit], (1, size)):
+                    values, axes = self._reflectivity(workspace, colour, angles).astype(self.dtype), len(self.shape)
+                    yield Piece(array, (colour, angles.start)[-axes:], values.reshape((1, -1)[-axes:]))
+
+            return compute
+
+        return Stage("curve", len(tiling), start, "points", lambda unit: size_of(tiling[unit]), size_of(tiling.box))
+
+    def axes(self) -> dict[str, Floats]:
+        return self.scan.axes | {"alpha_i": self.scan.values["alpha_i"]}
+
+    def formulas(self) -> dict[str, Formula]:
+        return {"qz": Formula(ArraySpec(self.shape, "float64"), self._qz)}
+
+    def annex(self, group: str) -> Annex:
+        return Annex()
+
+    def _qz(self, box: Box) -> Floats:
+        wavelengths = self.scan.wavelengths[np.array(box[0] if len(box) > 1 else [0])]
+        sines = np.sin(np.radians(self.scan.values["alpha_i"][np.array(box[-1])]))
+        return np.outer(4 * math.pi / wavelengths, sines).reshape(shape_of(box))
+
+    def _reflectivity(self, workspace: Workspace, colour: int, angles: range) -> Floats:
+        scan, spread, backend = self.scan, self.scan.divergence, workspace.backend
+        total = np.zeros(len(angles))
+        for steeper, alpha_share in spread.of(spread.alpha):
+            sines = np.sin(np.radians(scan.values["alpha_i"][angles.start : angles.stop] + steeper))
+            photons = alpha_share * scan.photons_on_sample(np.abs(sines)) * (sines >= 0)
+            padded = backend.upload(np.resize(np.abs(sines), round_up(len(sines), PADDING)))
+            # The plane of incidence holds the vertical polarisation, which is weakened by cos^2(2 alpha).
+            photons *= 1 - scan.beam.polarization_shares()[1] * 4 * sines**2 * (1 - sines**2)
+            for longer, colour_share in spread.of(spread.wavelength):
+                waves = self.media.waves(workspace, colour, scan.wavelengths[colour] * (1 + longer), padded)
+                total += colour_share * photons * (backend.download(waves[0, 4:])[:, : len(angles)] ** 2).sum(0)
+        return total

@@ -1,0 +1,83 @@
+"""A job's shapes as forms that are about 2 across. Each file is read once."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+from hpcsuite.workloads.scattering import polyhedra, shapes
+from hpcsuite.workloads.scattering.bodies import check_scale
+from hpcsuite.workloads.scattering.gisaxs.structures import AnyShape
+from hpcsuite.workloads.scattering.gisaxs.surfaces import Floats, Surface, in_unit_cube
+from hpcsuite.workloads.scattering.gisaxs.volumes import Volume
+from hpcsuite.workloads.scattering.gisaxs.voxel_files import Voxels, read_voxels
+from hpcsuite.workloads.scattering.mesh import Solid, read_solid
+
+Triple = tuple[float, float, float]
+
+
+class Form(NamedTuple):
+    """`details` are those of Copies, and `middle` is measured from the shape's origin."""
+
+    name: str
+    geometry: Surface | Volume | None
+    middle: Triple | Floats
+    half_sizes: Triple | Floats
+    details: tuple[float, float] = (0.0, 0.0)
+
+
+class Forms:
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+        self._meshes: dict[Hashable, tuple[Solid, Form]] = {}
+        self._volumes: dict[Hashable, Volume] = {}
+
+    def of(self, shape: AnyShape) -> Form:
+        match shape:
+            case shapes.Sphere():
+                return _standing("ellipsoid", shape.radius, shape.radius, shape.radius)
+            case shapes.Ellipsoid():
+                return _standing("ellipsoid", shape.radius_x, shape.radius_y, shape.radius_z)
+            case shapes.Cylinder():
+                return _standing("cylinder", shape.radius, shape.radius, shape.height / 2)
+            case shapes.Box():
+                return _standing("box", shape.length / 2, shape.width / 2, shape.height / 2)
+            case shapes.Cone():
+                widest = max(shape.radius, top := shape.top_radius())
+                radii = shape.radius / widest, top / widest
+                return _standing("cone", widest, widest, shape.height / 2)._replace(details=radii)
+            case shapes.Pyramid4():
+                return _polyhedron(polyhedra.pyramid4(shape))
+            case shapes.Prism():
+                return _polyhedron(polyhedra.prism(shape))
+            case shapes.GratingLine():
+                return _polyhedron(polyhedra.grating_line(shape))
+            case shapes.Mesh():
+                return self._mesh(shape)
+            case Voxels():
+                return self._voxels(shape)
+
+    def _mesh(self, shape: shapes.Mesh) -> Form:
+        if shape.file not in self._meshes:
+            solid = read_solid(shape.file)
+            self._meshes[shape.file] = solid, _polyhedron(solid)
+            self.notices += solid.notices
+        solid, form = self._meshes[shape.file]
+        check_scale(solid, shape)
+        (x, y, z), (a, b, c), scale = form.middle, form.half_sizes, shape.scale
+        return form._replace(middle=(scale * x, scale * y, scale * z), half_sizes=(scale * a, scale * b, scale * c))
+
+    def _voxels(self, shape: Voxels) -> Form:
+        if (key := replace(shape, voxel_size=1.0)) not in self._volumes:
+            self._volumes[key] = Volume(read_voxels(shape), shape.subtract_mean)
+        volume = self._volumes[key]
+        half_sizes = (size * count / 2 for size, count in zip(shape.spacing(), volume.values.shape[::-1], strict=True))
+        return _standing("voxels", *half_sizes)._replace(geometry=volume, details=(-1, 1))
+
+
+def _standing(name: str, x: float, y: float, z: float) -> Form:
+    return Form(name, None, (0, 0, z), (x, y, z))
+
+
+def _polyhedron(solid: Solid) -> Form:
+    surface, middle, half_sizes = in_unit_cube(solid)
+    return Form("polyhedron", surface, middle, half_sizes, (0, len(surface.triangles)))

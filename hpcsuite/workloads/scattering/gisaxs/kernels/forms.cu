@@ -1,0 +1,147 @@
+// The amplitudes of parts of one FORM, each form within the cube from -1 to 1.
+// With UPRIGHT, a part's first two axes are level. q is then real along them, and the same in all four terms.
+#include "../../kernels/triangle_mean.h"
+#include "parts.h"
+
+struct Tables { const real *gauss, *triangles; i64 first_triangle, end_triangle; };
+
+#if UPRIGHT
+INLINE V across(const Terms& terms, int k, int) { return terms.level[k]; }
+#else
+INLINE C across(const Terms& terms, int k, int t) { return terms.along(k, t); }
+#endif
+
+INLINE auto squared_across(const Terms& terms, int t) {
+  return across(terms, 0, t) * across(terms, 0, t) + across(terms, 1, t) * across(terms, 1, t);
+}
+
+// The sum over the terms of a factor across the form's axis times one along it.
+template <class Across, class Along> INLINE C separable(const Terms& terms, Across section, Along profile) {
+  C sum{};
+  FOR_EACH_TERM(t) {
+    if (terms.absent[t]) continue;
+    C term = terms.weight[t] * profile(terms.along(2, t));
+    if constexpr (UPRIGHT) sum = sum + term;
+    else sum = sum + term * section(t);
+  }
+  if constexpr (UPRIGHT) return sum * section(0);
+  else return sum;
+}
+
+INLINE C box(const Terms& terms, const Part&, const Tables&) {
+  auto section = [&](int t) { return sinc(across(terms, 0, t)) * sinc(across(terms, 1, t)); };
+  return separable(terms, section, [](C u) { return sinc(u); }) * splat<V>(8);
+}
+
+INLINE C cylinder(const Terms& terms, const Part&, const Tables&) {
+  auto section = [&](int t) { return disc(squared_across(terms, t)); };
+  return separable(terms, section, [](C u) { return sinc(u); }) * splat<V>(2 * PI);
+}
+
+INLINE C ellipsoid(const Terms& terms, const Part&, const Tables&) {
+  C sum{};
+  FOR_EACH_TERM(t) {
+    Triple<C> u{terms.along(0, t), terms.along(1, t), terms.along(2, t)};
+    if (!terms.absent[t]) sum = sum + terms.weight[t] * ball(dot(u, u));
+  }
+  return sum * splat<V>(4 * PI / 3);
+}
+
+struct Disc { real radius, height, thickness; };
+
+// Discs along a parameter from 0 to 1, summed by Gauss-Legendre panels. Over that range, neither the radius nor the
+// height changes faster than `widening` and `climb`.
+template <class Outline>
+INLINE C stack_of_discs(const Terms& terms, const Tables& tables, real widening, real climb, Outline outline) {
+  constexpr real PHASE_PER_PANEL = sizeof(real) == 4 ? 28 : 14;
+  V sideways{}, upward{};
+  FOR_EACH_TERM(t) {
+    sideways = most_lanes(sideways, square_root(squared_modulus(squared_across(terms, t))));
+    upward = most_lanes(upward, squared_modulus(terms.along(2, t)));
+  }
+  V phases = square_root(sideways) * widening + square_root(upward) * climb + 3;
+  real phase = 0;
+  for (int k = 0; k < L; k++) phase = most(phase, lane(phases, k));
+  const int panels = 1 + (int)(phase / PHASE_PER_PANEL);
+
+  C sum{};
+  for (int panel = 0; panel < panels; panel++)
+    KEEP_ROLLED for (int node = 0; node < GAUSS_POINTS; node++) {
+      Disc slice = outline((panel + tables.gauss[node]) / panels);
+      V squared = splat<V>(slice.radius * slice.radius);
+      auto section = [&](int t) { return disc(squared_across(terms, t) * squared); };
+      auto profile = [&](C u) { return exp_i(u * splat<V>(slice.height)); };
+      V weight = squared * (slice.thickness * tables.gauss[GAUSS_POINTS + node]);
+      sum = sum + separable(terms, section, profile) * weight;
+    }
+  return sum * splat<V>(PI / panels);
+}
+
+// form: the radius at the base, and at the top.
+INLINE C cone(const Terms& terms, const Part& part, const Tables& tables) {
+  real base = part.form[0], widening = part.form[1] - part.form[0];
+  return stack_of_discs(terms, tables, magnitude(widening), 2, [&](real up) {
+    return Disc{base + widening * up, 2 * up - 1, 2};
+  });
+}
+
+// Of the unit ball between two latitudes. form: those, and the height that the part's centre has in the ball.
+INLINE C zone(const Terms& terms, const Part& part, const Tables& tables) {
+  real lowest = part.form[0], arc = part.form[1] - part.form[0], centre = part.form[2];
+  return stack_of_discs(terms, tables, arc, arc, [&](real up) {
+    Complex<real> point = exp_i_less_one(lowest + arc * up);
+    return Disc{1 + point.re, point.im - centre, (1 + point.re) * arc};
+  });
+}
+
+// A triangle is its area times its normal, a corner, and its two edges; see surface_sum.cu for the formula.
+template <bool NEAR_ORIGIN> INLINE C surface_sum(Triple<C> u, const real* triangle, const real* end) {
+  C sum{};
+  KEEP_ROLLED for (; triangle < end; triangle += 12) {
+    auto along = [&](int k) {
+      return dot(u, Triple<V>{splat<V>(triangle[3 * k]), splat<V>(triangle[3 * k + 1]), splat<V>(triangle[3 * k + 2])});
+    };
+    sum = sum + triangle_mean<NEAR_ORIGIN>(along(1), along(2), along(3)) * conjugate(along(0));
+  }
+  return sum;
+}
+
+// form: the first triangle, and the one after the last. A launch sums those of them that it has.
+INLINE C polyhedron(const Terms& terms, const Part& part, const Tables& tables) {
+  constexpr real NEGLIGIBLE = sizeof(real) == 4 ? 1e-7 : 1e-16;
+  const real* first = tables.triangles + 12 * (most<i64>(part.form[0], tables.first_triangle) - tables.first_triangle);
+  const real* end = tables.triangles + 12 * (least<i64>(part.form[1], tables.end_triangle) - tables.first_triangle);
+  C total{};
+  KEEP_ROLLED for (int t = 0; t < TERMS; t++) {
+    if (terms.absent[t]) continue;
+    Triple<C> u{terms.along(0, t), terms.along(1, t), terms.along(2, t)};
+    u.x.re = squared_length(u) < NEGLIGIBLE * NEGLIGIBLE ? splat<V>(NEGLIGIBLE) : u.x.re;
+    V squared = squared_length(u);
+    auto near = squared < (real)0.25;
+    C sum = all_lanes(near) ? C{} : surface_sum<false>(u, first, end);
+    if (!all_lanes(!near)) sum = choose(near, surface_sum<true>(u, first, end), sum);
+    total = total + terms.weight[t] * (C{sum.im, -sum.re} * reciprocal(squared));
+  }
+  return total;
+}
+
+// Variant v has the parts from starts[v] to starts[v + 1]. An item is a vector of rays and a run of variants.
+KERNEL(add_parts, const double* q, const double* waves, i64 pitch, const Complex<double>* densities,
+       const double* lattice, double cosine, double sine, const double* parts, const i64* starts, i32 variants, i32 run,
+       const real* gauss, const real* triangles, i64 first_triangle, i64 end_triangle, real* amplitudes) {
+  const Scene scene = SCENE;
+  const Tables tables{gauss, triangles, first_triangle, end_triangle};
+  const u32 vectors = pitch / L;
+  FOR_EACH(item) {
+    const i64 first = (u32)item % vectors * L;
+    const InPlane plane(scene, first);
+    for (int variant = (u32)item / vectors * run, end = least(variant + run, variants); variant < end; variant++) {
+      C sum{};
+      for (i64 number = starts[variant]; number < starts[variant + 1]; number++) {
+        const Part& part = ((const Part*)parts)[number];
+        sum = sum + FORM(Terms(scene, part, plane, first), part, tables);
+      }
+      if (starts[variant] < starts[variant + 1]) add_amplitude(amplitudes, pitch, variant, first, sum);
+    }
+  }
+}
