@@ -57,12 +57,12 @@ def _sinc(x):
     return np.sinc(x / np.pi)
 
 
-def _disc(radius, q):
+def disc(radius, q):
     u = radius * np.sqrt(q[0] ** 2 + q[1] ** 2 + 1e-60j)
     return 2 * np.pi * radius**2 * jv(1, u) / u
 
 
-def _upward(section, height, q):
+def upward(section, height, q):
     nodes, weights = np.polynomial.legendre.leggauss(60)
     heights = height * (nodes + 1) / 2
     return sum(section(z) * np.exp(1j * q[2] * z) * w * height / 2 for z, w in zip(heights, weights, strict=True))
@@ -76,17 +76,17 @@ def form_factor(shape, rotation=None):
         lean = 1 / np.tan(np.radians(shape.get("base_angle", 90)))
         match shape["type"]:
             case "cylinder" | "cone":
-                return _upward(lambda z: _disc(shape["radius"] - lean * z, q), shape["height"], q)
+                return upward(lambda z: disc(shape["radius"] - lean * z, q), shape["height"], q)
             case "sphere" | "ellipsoid":
                 a, b, c = (shape.get(f"radius_{axis}", shape.get("radius")) for axis in "xyz")
-                return _upward(lambda z: a * b * _disc(np.sqrt(z / c * (2 - z / c)), [a * q[0], b * q[1]]), 2 * c, q)
+                return upward(lambda z: a * b * disc(np.sqrt(z / c * (2 - z / c)), [a * q[0], b * q[1]]), 2 * c, q)
         length, width = (shape.get(key, shape.get("base_edge")) for key in ("length", "width"))
 
         def rectangle(z):
             a, b = length - 2 * lean * z * (shape["type"] != "grating_line"), width - 2 * lean * z
             return a * b * _sinc(q[0] * a / 2) * _sinc(q[1] * b / 2)
 
-        return _upward(rectangle, shape["height"], q)
+        return upward(rectangle, shape["height"], q)
 
     return at
 

@@ -14,38 +14,59 @@ def material(ba, constants):
     return ba.RefractiveMaterial("material", (0.5, 0.5, 0.5), constants["delta"], constants["beta"])
 
 
-def simulation(ba, job, fill, averaging=False):
-    """Of the job's beam, angular detector and layers. `fill` gets BornAgain's layers, and puts the particles in."""
+def sample(ba, job, fill):
+    """Of the job's layers. `fill` gets BornAgain's, and puts the particles in."""
     layers = [
         ba.Layer(material(ba, layer["material"]), *([layer["thickness"]] if "thickness" in layer else []))
         for layer in job["layers"]
     ]
     fill(layers)
-    sample = ba.Sample()
+    made = ba.Sample()
     for layer in layers:
-        sample.addLayer(layer)
-    axes = [job["detector"][name] for name in ("phi_f", "alpha_f")]
-    detector = ba.SphericalDetector(*(n for a in axes for n in (a["bins"], a["min"] * ba.deg, a["max"] * ba.deg)))
-    made = ba.ScatteringSimulation(
-        ba.Beam(1, job["beam"]["wavelength"], job["beam"]["alpha_i"] * ba.deg), sample, detector
-    )
-    made.options().setUseAvgMaterials(averaging)
+        made.addLayer(layer)
     return made
 
 
-def intensities(made):
-    return np.array(made.simulate().intensities())
+def simulation(ba, job, made_sample, pixel=None):
+    """Of the job's angular detector, or of one (row, column) of it.
+
+    BornAgain takes the tangents of the edges, and spaces its bins evenly in those. So only a lone pixel lies exactly
+    where the job's does.
+    """
+    bins = []
+    for name, place in zip(("phi_f", "alpha_f"), pixel[::-1] if pixel else (None, None), strict=True):
+        axis = job["detector"][name]
+        edges = np.tan(np.radians(np.linspace(axis["min"], axis["max"], axis["bins"] + 1)))
+        bins += [axis["bins"], edges[0], edges[-1]] if place is None else [1, edges[place], edges[place + 1]]
+    beam = ba.Beam(1, job["beam"]["wavelength"], job["beam"]["alpha_i"] * ba.deg)
+    made = ba.ScatteringSimulation(beam, made_sample, ba.SphericalDetector(*bins))
+    made.options().setUseAvgMaterials("averaging" in job)
+    return made
 
 
-def flat_twin(detector):
-    """The pixels that BornAgain gives an angular detector: its coordinates are tangents, as on an upright plane."""
-    phi, alpha = detector["phi_f"], detector["alpha_f"]
-    steps = [(axis["max"] - axis["min"]) / axis["bins"] for axis in (phi, alpha)]
-    return {
-        "type": "flat",
-        "distance": 180 / np.pi,
-        "pixel_size": steps,
-        "columns": phi["bins"],
-        "rows": alpha["bins"],
-        "beam_position": {"left": -phi["min"] / steps[0], "bottom": -alpha["min"] / steps[1]},
-    }
+def pixels(ba, job, made_sample, places):
+    made = (simulation(ba, job, made_sample, place) for place in places)
+    return np.array([np.ravel(each.simulate().intensities())[0] for each in made])
+
+
+def image(ba, job, fill):
+    shape = job["detector"]["alpha_f"]["bins"], job["detector"]["phi_f"]["bins"]
+    return pixels(ba, job, sample(ba, job, fill), np.ndindex(shape)).reshape(shape)
+
+
+def write_icosahedron(path, edge):
+    """As BornAgain's stands: on a face, whose centre is the origin."""
+    from scipy.spatial import ConvexHull
+
+    golden, turns = (1 + 5**0.5) / 2, np.radians([0, 120, 240])
+    small, half_height = edge / 3**0.5, edge * golden**2 / 12**0.5
+    rings = [(small, 0), (-small * golden, half_height - edge / golden / 12**0.5)]
+    lower = np.array([(r * np.cos(turn), r * np.sin(turn), z) for r, z in rings for turn in turns])
+    vertices = np.concatenate([lower, (0, 0, 2 * half_height) - lower])
+    hull = ConvexHull(vertices)
+    corners = vertices[hull.simplices]
+    outward = (np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) * hull.equations[:, :3]).sum(1)
+    faces = np.where(outward[:, None] > 0, hull.simplices, hull.simplices[:, ::-1]) + 1
+    lines = [*(f"v {x!r} {y!r} {z!r}" for x, y, z in vertices.tolist()), *(f"f {a} {b} {c}" for a, b, c in faces)]
+    path.write_text("\n".join(lines))
+    return {"type": "mesh", "file": str(path)}
