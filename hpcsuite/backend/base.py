@@ -56,6 +56,8 @@ class Module(ABC):
 class Backend(ABC):
     name: ClassVar[str]
     description: str
+    identity = "cpu"
+    """The same for the ranks of a node that share the device."""
     threads = 1
     """Of the host, that run kernels."""
     items_to_fill: int
@@ -75,9 +77,12 @@ class Backend(ABC):
 
     def warm_up(self, programs: Iterable[Program], download_bytes: int, downloads: int) -> None:
         """Compiles the programs side by side, and meanwhile gets ready to hold so many downloads of that size."""
+        if not (missing := set(programs) - self._modules.keys()):
+            self._reserve_downloads(download_bytes, downloads)
+            return
         with ThreadPoolExecutor(5) as pool:
             reserving = pool.submit(self._reserve_downloads, download_bytes, downloads)
-            list(pool.map(self.module, set(programs)))
+            list(pool.map(self.module, missing))
             reserving.result()
 
     def bind_thread(self) -> None:  # noqa: B027
@@ -90,8 +95,9 @@ class Backend(ABC):
         """The most bytes held on a device that has its own memory, else 0."""
         return 0
 
-    def free_memory(self) -> None:  # noqa: B027
-        """Gives back what is kept for reuse."""
+    def rest(self) -> None:
+        """Between runs. Gives back what is kept for reuse, unless it is little."""
+        self.while_loading = nullcontext
 
     @abstractmethod
     def available_memory(self) -> int:

@@ -21,6 +21,7 @@ from hpcsuite.errors import HpcsuiteError
 
 _BLOCK_THREADS = 128
 _DEFAULT_SHARED_BYTES = 47 << 10  # leaves a kernel 1 KiB of static shared memory
+_RESTING_BYTES = 512 << 20  # allocating anew would cost a small job more than its kernels
 _MOST_BLOCKS = 2**31 - 1
 
 
@@ -62,20 +63,26 @@ class GpuBackend(Backend):
         # Pools of its own leave those of a calling program alone.
         self._pool = cupy.cuda.MemoryPool()
         self._pinned_pool = cupy.cuda.PinnedMemoryPool()
-        self._peak = self._download_bytes = 0
+        self._peak = self._download_bytes = self._largest_download = 0
 
     def bind_thread(self) -> None:
         self._device.use()
 
     def limit_memory(self, limit: int) -> None:
+        if self._pool.total_bytes() > limit:
+            self._pool.free_all_blocks()
         self._pool.set_limit(size=limit)
 
     def peak_memory(self) -> int:
         return self._peak
 
-    def free_memory(self) -> None:
-        self._pool.free_all_blocks()
-        self._pinned_pool.free_all_blocks()
+    def rest(self) -> None:
+        super().rest()
+        if self._pool.total_bytes() > _RESTING_BYTES:
+            self._pool.free_all_blocks()
+        if self._largest_download > self._download_bytes:
+            self._pinned_pool.free_all_blocks()
+        self._peak = self._largest_download = 0
 
     def available_memory(self) -> int:
         return int(0.8 * self._device.mem_info[0])
@@ -108,6 +115,7 @@ class GpuBackend(Backend):
 
     def download(self, array: Array) -> NDArray[Any]:
         # Pinned memory is eight times as fast.
+        self._largest_download = max(self._largest_download, array.nbytes)
         buffer = self._pinned_pool.malloc(max(array.nbytes, self._download_bytes))
         values = np.frombuffer(buffer, array.dtype, array.size).reshape(array.shape)
         self._wait_for_kernels()
@@ -123,6 +131,8 @@ class GpuBackend(Backend):
     def _reserve_downloads(self, size: int, count: int) -> None:
         # Pinning is slow, so all downloads up to this size share the same few buffers.
         self.bind_thread()
+        if size != self._download_bytes:
+            self._pinned_pool.free_all_blocks()
         self._download_bytes = size
         buffers = [self._pinned_pool.malloc(size) for _ in range(count)]
         buffers.clear()

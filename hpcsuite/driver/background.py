@@ -19,3 +19,13 @@ def in_background(work: Callable[[], Value]) -> Future[Value]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
+
+
+def right_away(work: Callable[[], Value]) -> Future[Value]:
+    """Stands in for `in_background` where the work is shorter than starting a thread, or overlaps with nothing."""
+    outcome: Future[Value] = Future()
+    try:
+        outcome.set_result(work())
+    except Exception as error:
+        outcome.set_exception(error)
+    return outcome

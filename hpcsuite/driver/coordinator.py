@@ -25,7 +25,7 @@ class Coordinator:
         progress: Progress,
     ) -> None:
         self._stage, self._store, self._record, self._progress = stage, store, record, progress
-        pending = np.setdiff1d(np.arange(stage.units), list(finished), assume_unique=True)
+        pending = np.delete(np.arange(stage.units), np.array(list(finished), np.intp))
         # Every rank's first unit is set aside, so that a slow starter still gets one.
         self._first = dict(enumerate(pending[:ranks].tolist()))
         self._pending = pending[ranks:]

@@ -9,9 +9,9 @@ from typing import Any
 
 from hpcsuite.backend import Backend, machine
 from hpcsuite.backend.gpu_probe import nvidia_driver
-from hpcsuite.driver.background import in_background
+from hpcsuite.driver.background import in_background, right_away
 from hpcsuite.driver.progress import Reporter
-from hpcsuite.driver.resources import BACKENDS, Device, open_device, refuse_mixed_backends, share_of_memory
+from hpcsuite.driver.resources import BACKENDS, Device, is_started, open_device, refuse_mixed_backends, share_of_memory
 from hpcsuite.driver.tally import Tally
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import InputError
@@ -41,10 +41,14 @@ class Request:
 @dataclass(frozen=True)
 class Preparation:
     workload: Workload[Any, Any]
-    backend: Backend
+    device: Device
     budget: int
     tally: Tally
     cores_on_node: list[frozenset[int]]
+
+    @property
+    def backend(self) -> Backend:
+        return self.device.backend
 
     @cached_property
     def host(self) -> Backend:
@@ -87,7 +91,7 @@ def prepare(
         return workload
 
     checked = team.together(lambda: [check_job()] if team.rank == 0 else [])
-    starting = in_background(start_device)
+    starting = (right_away if is_started(request.backend) else in_background)(start_device)
     try:
         workload = team.on_root(lambda: read_inputs(*checked[0]))
         device = team.together(starting.result)
@@ -97,4 +101,4 @@ def prepare(
     if device.notice:
         reporter.notice(device.notice)
     memory = team.on_root(request.memory_in_bytes)
-    return Preparation(workload, device.backend, share_of_memory(team, device, memory), tally, cores)
+    return Preparation(workload, device, share_of_memory(team, device, memory), tally, cores)

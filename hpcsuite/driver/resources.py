@@ -15,12 +15,14 @@ from hpcsuite.workloads.contract import LEAST_BUDGET
 
 BACKENDS = ("auto", "gpu", "cpu")
 
+_resting: dict[tuple[str, int], Backend] = {}
+
 
 @dataclass(frozen=True)
 class Device:
     backend: Backend
-    identity: str
-    """The same for the ranks of a node that share it."""
+    number: int
+    """A GPU's turn, or a CPU's threads."""
     notice: str | None = None
 
 
@@ -35,24 +37,37 @@ def thread_count(on_node: Sequence[frozenset[int]]) -> int:
     return chosen or share_of_cores(machine.allowed_cores(), on_node, machine.core_quota())
 
 
+def is_started(choice: str) -> bool:
+    """Whether an earlier run has left a back end that makes `open_device` quick."""
+    return any(choice in (name, "auto") for name, _ in list(_resting))
+
+
+def put_to_rest(device: Device) -> None:
+    """The next run of this process takes the back end over, with its kernels and some buffers."""
+    device.backend.rest()
+    _resting[device.backend.name, device.number] = device.backend
+
+
 def open_device(choice: str, node_rank: int, cores_on_node: Sequence[frozenset[int]]) -> Device:
     notice = None
     if choice != "cpu":
         try:
-            gpu = open_gpu(node_rank)
-            return Device(gpu, gpu.identity)
+            gpu = _resting.pop(("gpu", node_rank), None) or open_gpu(node_rank)
+            return Device(gpu, node_rank)
         except NoGpuError as error:
             if choice == "gpu":
                 raise HpcsuiteError(f"--backend gpu: no usable GPU: {error}") from None
             if nvidia_driver():
                 notice = f"running on the CPU, because {error}"
-    return Device(CpuBackend(thread_count(cores_on_node)), "cpu", notice)
+    threads = thread_count(cores_on_node)
+    rested = _resting.pop(("cpu", threads), None)
+    return Device(rested or CpuBackend(threads), threads, notice)
 
 
 def share_of_memory(team: Team, device: Device, memory: int | None) -> int:
     """Collective. `memory` is the budget of a whole device."""
     backend = device.backend
-    sharers = team.share_on_node(device.identity).count(device.identity)
+    sharers = team.share_on_node(backend.identity).count(backend.identity)
 
     def share() -> int:
         backend.bind_thread()

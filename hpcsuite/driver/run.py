@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from hpcsuite.driver.background import in_background
+from hpcsuite.driver.background import in_background, right_away
 from hpcsuite.driver.context import RankContext
 from hpcsuite.driver.coordinator import Coordinator
 from hpcsuite.driver.destination import Destination
@@ -15,6 +15,7 @@ from hpcsuite.driver.link import Link, RemoteLink, RemoteStore, RootLink
 from hpcsuite.driver.preparation import Preparation, Request, prepare
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.provenance import provenance, rank_record
+from hpcsuite.driver.resources import put_to_rest
 from hpcsuite.driver.team import Team
 from hpcsuite.driver.worker import Worker
 from hpcsuite.result.contents import Annex
@@ -54,7 +55,7 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
             catalog.add(stage.name, team.on_root(partial(destination.ledger.tickets, number)))
             units += stage.units
         records = team.gather(rank_record(prepared))
-        prepared.backend.free_memory()
+        put_to_rest(prepared.device)
 
         def publish() -> Path | Annex:
             resumed, seconds = units - sum(record["units_computed"] for record in records), time.perf_counter() - start
@@ -76,7 +77,10 @@ def _run_stage(
         link = RootLink(team, Coordinator(stage, finished, team.size, destination.store, record, progress))
     store = destination.store or RemoteStore(link)
     context, checkpointed = RankContext(prepared, store), destination.checkpointed and not stage.arrays
-    work = in_background(Worker(number, stage, team.rank, context, store, link, prepared.tally, checkpointed).run)
+    worker = Worker(number, stage, team.rank, context, store, link, prepared.tally, checkpointed)
+    # With no file and no other rank, threads would have nothing to overlap, and would double a small job's time.
+    alone = team.size == 1 and not destination.checkpointed
+    work = right_away(worker.run_alone) if alone else in_background(worker.run)
     with contextlib.closing(progress):
         try:
             link.serve(work)

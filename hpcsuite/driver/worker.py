@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from hpcsuite.driver.background import in_background
@@ -51,6 +51,13 @@ class Worker:
         finally:
             self.link.tell(Coordinator.leave, failed)
 
+    def run_alone(self) -> None:
+        """Computes and writes by turns, on this thread."""
+        try:
+            self._save(self._computed(), lambda: None)
+        finally:
+            self.link.tell(Coordinator.leave, False)
+
     def _computed(self) -> Iterator[Output]:
         self.context.backend.bind_thread()
         with self.tally.timing("compute"):
@@ -76,25 +83,28 @@ class Worker:
             wanted = min(4 * len(units), int(_BATCH_SECONDS * len(units) / (time.perf_counter() - start)))
 
     def _write(self, outputs: "queue.Queue[Output | None]", room: threading.Semaphore) -> None:
-        receipts: list[Receipt] = []
-        tickets: list[Ticket] = []
         try:
-            while (output := outputs.get()) is not None:
-                if isinstance(output, int):
-                    self.link.tell(Coordinator.saved, Entry(self.number, output, receipts, tickets))
-                    receipts, tickets = [], []
-                    continue
-                with self.tally.timing("write"):
-                    if isinstance(output, Parcel):
-                        tickets.append(self.store.append(output))
-                    else:
-                        self.store.write(output)
-                        receipts += [receipt_for(output)] if self.checkpointed else []
-                del output
-                room.release()
-            with self.tally.timing("write"):
-                self.store.flush()
+            self._save(iter(outputs.get, None), room.release)
         except BaseException:
             self.context.cancelled.set()
             room.release(PIECES_IN_FLIGHT)
             raise
+
+    def _save(self, outputs: Iterator[Output], after_each: Callable[[], None]) -> None:
+        receipts: list[Receipt] = []
+        tickets: list[Ticket] = []
+        for output in outputs:
+            if isinstance(output, int):
+                self.link.tell(Coordinator.saved, Entry(self.number, output, receipts, tickets))
+                receipts, tickets = [], []
+                continue
+            with self.tally.timing("write"):
+                if isinstance(output, Parcel):
+                    tickets.append(self.store.append(output))
+                else:
+                    self.store.write(output)
+                    receipts += [receipt_for(output)] if self.checkpointed else []
+            del output
+            after_each()
+        with self.tally.timing("write"):
+            self.store.flush()
