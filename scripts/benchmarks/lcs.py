@@ -120,7 +120,7 @@ def protein_local(bench: Bench) -> None:
 def words(bench: Bench) -> None:
     path = outside_file("sequences/american-english")
     subjects = path.read_text(encoding="utf-8").splitlines()
-    queries = subjects[:: 1 if bench.backend == "gpu" else 5]
+    queries = subjects[:: 1 if bench.backend == "gpu" else max(1, 10 // CORES)]
     (bench.folder / "queries.txt").write_text("\n".join(queries), encoding="utf-8")
     job = {"queries": str(bench.folder / "queries.txt"), "database": str(path), "format": "lines"}
     measure(

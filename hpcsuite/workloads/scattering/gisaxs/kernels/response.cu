@@ -24,16 +24,19 @@ template <class T> INLINE void store_run(T* to, Values values, int length) {
     if (k < length) to[k] = (T)lane(values, k);
 }
 
+template <class Load>
+INLINE Values weighted_sum(const double* middle, i64 step, const double* weights, i32 reach, Load load) {
+  Values sum = load(middle) * weights[0];
+  for (i32 k = 1; k <= reach; k++) sum += (load(middle - k * step) + load(middle + k * step)) * weights[k];
+  return sum;
+}
+
 // The mean of 2 reach + 1 pixels that lie `step` apart from `first` on. `weights` go outward from the middle one.
 INLINE Values blurred(const double* first, i64 step, const double* weights, i32 reach, int length) {
   const double* middle = first + reach * step;
-  auto weighted_sum = [&](auto load) {
-    Values sum = load(middle) * weights[0];
-    for (i32 k = 1; k <= reach; k++) sum += (load(middle - k * step) + load(middle + k * step)) * weights[k];
-    return sum;
-  };
-  if (ON_GPU || length == LANES<double>) return weighted_sum([](const double* from) { return load_lanes(from); });
-  return weighted_sum([&](const double* from) { return load_short_run(from, length); });
+  if (ON_GPU || length == LANES<double>)
+    return weighted_sum(middle, step, weights, reach, [](const double* from) { return load_lanes(from); });
+  return weighted_sum(middle, step, weights, reach, [&](const double* from) { return load_short_run(from, length); });
 }
 
 // From ideal[][columns + 2 reach] to out[][columns].
