@@ -3,6 +3,7 @@
 import platform
 import sys
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,19 @@ def rank_record(prepared: Preparation) -> dict[str, Any]:
     }
 
 
+def _job_text(workload: str, settings: object) -> str:
+    return to_yaml({"workload": workload, **to_plain(settings)})
+
+
 def provenance(team: Team, prepared: Preparation, records: list[dict[str, Any]], **run_attributes: float) -> Annex:
     workload = prepared.workload
-    settings: Any = to_plain(workload.settings)
     versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)}
     annex = Annex(
         attributes={
             "": {
                 "format_version": FORMAT_VERSION,
                 "workload": workload.name,
-                "job": to_yaml({"workload": workload.name, **settings}),
+                "job": partial(_job_text, workload.name, workload.settings),
                 "hpcsuite_version": __version__,
                 "created": datetime.now(UTC).isoformat(timespec="seconds"),
             },

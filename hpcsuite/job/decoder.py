@@ -12,9 +12,9 @@ from hpcsuite.job.wording import either, nearest_hint, shortened
 
 
 def decode(node: Node, wanted: Wanted, key: str) -> Any:
-    if is_null(node) and _of_kind(wanted, Kind.NONE):
+    if (null := is_null(node)) and _of_kind(wanted, Kind.NONE):
         return None
-    if is_null(node) or is_empty(node):
+    if null or is_empty(node):
         raise mismatch(node, wanted, key)
     if isinstance(node, ListNode):
         return _decode_list(node, wanted, key)

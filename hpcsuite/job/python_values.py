@@ -19,6 +19,8 @@ def node_from_python(root: object, origin: Origin, root_key: str = "") -> Node:
             raise origin.error(TOO_MANY_VALUES)
         if depth > MAX_DEPTH:
             raise origin.error(f"{TOO_DEEP}, or contains itself")
+        if type(value) in (int, float):  # the commonest, and abstract classes are slow to ask
+            return Scalar(origin, str(value))
         if hasattr(value, "tolist"):  # NumPy's arrays and scalars
             value = value.tolist()
         if value is None:

@@ -46,6 +46,10 @@ class Annex:
 
     datasets: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A value may be a function that makes it, so that a small result in memory does not wait for it."""
+
+    def attributes_of(self, name: str) -> dict[str, Any]:
+        return {key: value() if callable(value) else value for key, value in self.attributes[name].items()}
 
     def __or__(self, other: "Annex") -> "Annex":
         merged = {name: self.attributes.get(name, {}) | own for name, own in other.attributes.items()}

@@ -66,6 +66,8 @@ def completed(header: Header, annex: Annex) -> Header:
     with h5py.File(whole, "r+") as file:
         for name, values in annex.datasets.items():
             file.create_dataset(name, data=values, dtype=h5py.string_dtype() if values.dtype == object else None)
-        for name, attributes in annex.attributes.items():
-            (file[f"/{name}"] if f"/{name}" in file else file.create_group(name)).attrs.update(attributes)
+        for name in annex.attributes:
+            (file[f"/{name}"] if f"/{name}" in file else file.create_group(name)).attrs.update(
+                annex.attributes_of(name)
+            )
     return whole

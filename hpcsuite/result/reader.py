@@ -82,7 +82,7 @@ class Result(Mapping[str, NDArray[Any]]):
 
     @property
     def workload(self) -> str:
-        return str(self.attributes("/")["workload"])
+        return str(self._contents.attributes[""]["workload"])
 
     @property
     def job(self) -> dict[str, Any]:
@@ -91,7 +91,7 @@ class Result(Mapping[str, NDArray[Any]]):
 
     def attributes(self, name: str = "") -> dict[str, Any]:
         """Those of a dataset or group, by default the workload's."""
-        return dict(self._contents.attributes[self._path(name)])
+        return self._contents.attributes_of(self._path(name))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self:

@@ -16,6 +16,7 @@ from hpcsuite.driver.link import RemoteLink
 from hpcsuite.workloads.lcs import searching
 from hpcsuite.workloads.lcs import workload as lcs
 from hpcsuite.workloads.scattering.formfactor import plan, stages
+from hpcsuite.workloads.scattering.gisaxs import camera
 
 
 def before(owner, name, action, skip=0):
@@ -56,6 +57,7 @@ def use_small_shards():
 FAULTS = {
     "small-shards": use_small_shards,
     "die-searching": lambda: before(searching._Searcher, "_subjects", die, skip=3),
+    "die-imaging": lambda: before(camera.Camera, "boxes", die, skip=6),
     "none": lambda: None,
     "slow": lambda: before(stages, "_pieces", lambda: time.sleep(0.1)),
     "raise": lambda: before(stages, "_pieces", throw(ZeroDivisionError("planted")), skip=1),

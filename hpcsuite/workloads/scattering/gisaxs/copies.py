@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,15 @@ class Copies:
     def __getitem__(self, index: NDArray[Any]) -> "Copies":
         return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})
 
+    @cached_property
     def upright(self) -> NDArray[np.bool_]:
         """Whether the first two axes are level."""
         level = self.axes[:, :, :2] ** 2
         return np.asarray((level[:, 2] <= 1e-26 * (level[:, 0] + level[:, 1])).all(1))
+
+    @cached_property
+    def heights(self) -> tuple[Floats, Floats]:
+        return self.span((0, 0, 1))
 
     def span(self, direction: tuple[float, float, float]) -> tuple[Floats, Floats]:
         """The least and the most of direction . r in each uncut body, without its repeats."""

@@ -16,7 +16,6 @@ from hpcsuite.workloads.scattering.polyhedra import pyramid4
 from hpcsuite.workloads.scattering.shapes import Pyramid4
 from hpcsuite.workloads.tiling import round_up
 
-UP = (0.0, 0.0, 1.0)
 MOST_PIECES, MOST_CUT_TRIANGLES = 2_000_000, 20_000_000
 _TOUCHING = 1e-10  # of its height: a body that rests on an interface is not cut there for the sake of rounding
 _LEAST_SIDES = {False: 96, True: 768}
@@ -40,7 +39,9 @@ class Overlaps(NamedTuple):
 
 def height_range(copies: Copies, lattice: Floats) -> tuple[Floats, Floats]:
     """With the repeats."""
-    lows, highs = copies.span(UP)
+    lows, highs = copies.heights
+    if not lattice.any():
+        return lows, highs
     climbs = (copies.repeats - 1) * lattice[:, 2]
     return lows + np.minimum(climbs, 0).sum(1), highs + np.maximum(climbs, 0).sum(1)
 
@@ -50,13 +51,13 @@ def overlaps(stack: Stack, lows: Floats, highs: Floats) -> Overlaps:
     _refuse_too_many(int(counts.sum()))
     bodies = np.repeat(np.arange(len(lows)), counts)
     layers = np.arange(len(bodies)) + (first - np.cumsum(counts) + counts)[bodies]
-    tops, bottoms = stack.bounds()
+    tops, bottoms = stack.bounds
     low, high = np.maximum(lows[bodies], bottoms[layers]), np.minimum(highs[bodies], tops[layers])
     return Overlaps(*(column[high > low] for column in (bodies, layers, low, high)))  # type: ignore[arg-type]
 
 
 def cut(copies: Copies, stack: Stack, lattice: Floats, largest_q: float, double: bool) -> Iterator[Pieces]:
-    upright = copies.upright()
+    upright = copies.upright
     if isinstance(copies.geometry, Volume) and not upright.all():
         if len(copies.geometry.surface.triangles):
             yield from cut(copies[~upright].as_polyhedra(copies.geometry.surface), stack, lattice, largest_q, double)
@@ -72,7 +73,7 @@ def cut(copies: Copies, stack: Stack, lattice: Floats, largest_q: float, double:
     elif copies.form == "polyhedron":
         yield from _clipped(copies, stack)
     else:
-        upright = copies.upright()
+        upright = copies.upright
         yield _shortened(copies[upright], stack)
         for faceted in _faceted(copies[~upright], largest_q, double):
             yield from _clipped(faceted, stack)
@@ -108,7 +109,7 @@ def _in_blocks(copies: Copies, stack: Stack, lattice: Floats) -> tuple[Copies, N
 
 def _level_cuts(copies: Copies, stack: Stack) -> tuple[Pieces, Floats, Floats]:
     """A copy of an upright body for each layer that it meets, with the lowest and the highest p_z there."""
-    bodies, layers, *heights = overlaps(stack, *copies.span(UP))
+    bodies, layers, *heights = overlaps(stack, *copies.heights)
     copies = copies[bodies]
     low, high = np.sort(np.clip((np.array(heights) - copies.centres[:, 2]) / copies.axes[:, 2, 2], -1, 1), 0)
     return Pieces(copies, layers), low, high
@@ -164,8 +165,8 @@ def _refuse_too_many_triangles(count: int) -> None:
 def _clipped(copies: Copies, stack: Stack) -> Iterator[Pieces]:
     surface = copies.geometry
     assert isinstance(surface, Surface)
-    bodies, layers, _, _ = overlaps(stack, *copies.span(UP))
-    tops, bottoms = stack.bounds()
+    bodies, layers, _, _ = overlaps(stack, *copies.heights)
+    tops, bottoms = stack.bounds
     heights = copies.centres[bodies, 2]
     # Copies that differ only by a turn about z, or by a level shift, share their pieces.
     cuts = np.column_stack([copies.axes[bodies, 2], bottoms[layers] - heights, tops[layers] - heights])

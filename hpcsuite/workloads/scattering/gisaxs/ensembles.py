@@ -62,11 +62,12 @@ class Ensemble:
         factors = self._factor.at(scene.workspace, rays) if self._factor else total
         means = 7 if self._rule == Rule.SIZE_SPACING else 3
         sums = total if len(self) <= batch else backend.empty([means, rays.pitch], np.float64)
-        scene = replace(scene, lattice=cache.get((self, "lattice"), lambda: backend.upload(self._lattice)))
+        if self._lattice.any():
+            scene = replace(scene, lattice=cache.get((self, "lattice"), lambda: backend.upload(self._lattice)))
         # There, S is within about 1e-6 or 1e-10 of its limit, and rounding errors are no larger.
         least_q = (1e-5 if scene.double else 1e-3) / (self._chain[0] or 1)
         for turn in range(self._turns):
-            turned = replace(scene, turn=2 * math.pi * turn / self._turns)
+            turned = replace(scene, turn=2 * math.pi * turn / self._turns) if turn else scene
             for first in range(0, len(self), batch):
                 variants = range(first, min(first + batch, len(self)))
                 amplitudes = backend.zeros([len(variants), 2, rays.pitch], real_type(scene.double))

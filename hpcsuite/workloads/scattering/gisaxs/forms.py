@@ -1,7 +1,10 @@
 """A job's shapes as forms that are about 2 across. Each file is read once."""
 
+import contextlib
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from hpcsuite.workloads.scattering import polyhedra, shapes
@@ -13,6 +16,8 @@ from hpcsuite.workloads.scattering.gisaxs.voxel_files import Voxels, read_voxels
 from hpcsuite.workloads.scattering.mesh import Solid, read_solid
 
 Triple = tuple[float, float, float]
+
+_SMALL_FILE_BYTES = 1 << 20
 
 
 class Form(NamedTuple):
@@ -58,9 +63,8 @@ class Forms:
 
     def _mesh(self, shape: shapes.Mesh) -> Form:
         if shape.file not in self._meshes:
-            solid = read_solid(shape.file)
-            self._meshes[shape.file] = solid, _polyhedron(solid)
-            self.notices += solid.notices
+            self._meshes[shape.file] = _read_mesh(shape.file)
+            self.notices += self._meshes[shape.file][0].notices
         solid, form = self._meshes[shape.file]
         check_scale(solid, shape)
         (x, y, z), (a, b, c), scale = form.middle, form.half_sizes, shape.scale
@@ -72,6 +76,20 @@ class Forms:
         volume = self._volumes[key]
         half_sizes = (size * count / 2 for size, count in zip(shape.spacing(), volume.values.shape[::-1], strict=True))
         return _standing("voxels", *half_sizes)._replace(geometry=volume, details=(-1, 1))
+
+
+def _read_mesh(path: Path) -> tuple[Solid, Form]:
+    """Checking a small mesh takes longer than its image, so a script that varies other things has it checked once."""
+    with contextlib.suppress(OSError):
+        if 0 < path.stat().st_size <= _SMALL_FILE_BYTES:
+            return _remembered_mesh(path, path.read_bytes())
+    return _remembered_mesh.__wrapped__(path, b"")
+
+
+@lru_cache(8)
+def _remembered_mesh(path: Path, content: bytes) -> tuple[Solid, Form]:
+    solid = read_solid(path)
+    return solid, _polyhedron(solid)
 
 
 def _standing(name: str, x: float, y: float, z: float) -> Form:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated
 
@@ -97,10 +98,12 @@ class Stack:
     def __len__(self) -> int:
         return len(self.materials)
 
+    @cached_property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each layer's top and bottom."""
         return np.append(np.inf, self.heights), np.append(self.heights, -np.inf)
 
+    @cached_property
     def wave_bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The same in the sense of kernels/waves.h."""
         ends = self.heights[[0, -1]] if len(self.heights) else np.zeros(2)

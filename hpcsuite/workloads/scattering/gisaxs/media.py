@@ -49,7 +49,7 @@ class Media:
         backend, stack = workspace.backend, self.slots.stack
 
         def layers() -> Array:
-            values, (tops, bottoms) = self.of_layers(colour), stack.wave_bounds()
+            values, (tops, bottoms) = self.of_layers(colour), stack.wave_bounds
             columns = [values.real, values.imag, tops - bottoms, np.append(0, stack.roughness), self.slots.of_layers]
             return backend.upload(np.stack([*columns, 0 * tops], 1))
 

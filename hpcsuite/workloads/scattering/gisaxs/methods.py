@@ -97,7 +97,7 @@ def _sharing_geometry(pieces: Pieces) -> Iterator[Pieces]:
     if copies.form != "voxels" and not _is_intricate(copies):
         yield pieces
         return
-    tilts = np.where(copies.upright()[:, None], 0, copies.axes[:, 2])
+    tilts = np.where(copies.upright[:, None], 0, copies.axes[:, 2])
     _, groups = np.unique(np.column_stack([copies.details, tilts]), axis=0, return_inverse=True)
     order = np.argsort(groups.ravel(), kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(groups.ravel()))[:-1]):
@@ -105,7 +105,7 @@ def _sharing_geometry(pieces: Pieces) -> Iterator[Pieces]:
 
 
 def _by_uprightness(pieces: Pieces) -> Iterator[tuple[bool, Pieces]]:
-    upright = pieces.copies.upright() & (pieces.copies.form not in ("ellipsoid", "polyhedron"))
+    upright = pieces.copies.upright & (pieces.copies.form not in ("ellipsoid", "polyhedron"))
     if upright.all() or not upright.any():
         yield bool(upright[0]), pieces
     else:
@@ -122,7 +122,7 @@ def _levelled(copies: Copies) -> tuple[Copies, Surface]:
         steps = None if surface.steps is None else surface.steps[rows]
         surface = Surface.of_corners(surface.vertices[surface.triangles[rows]], steps)
     axes = copies.axes
-    if not copies.upright()[0]:
+    if not copies.upright[0]:
         surface, axes = replace(surface, vertices=surface.vertices @ axes[0].T), axes @ np.linalg.inv(axes[0])
     surface, middle, half_sizes = in_unit_cube(surface)
     moved = replace(copies, centres=copies.centres + axes @ middle, axes=axes * half_sizes)

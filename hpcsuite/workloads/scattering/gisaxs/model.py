@@ -16,7 +16,7 @@ from hpcsuite.workloads.scattering.gisaxs.frames import Floats, Scan
 from hpcsuite.workloads.scattering.gisaxs.material_table import within
 from hpcsuite.workloads.scattering.gisaxs.media import LAYER_COST
 from hpcsuite.workloads.scattering.gisaxs.methods import FEW_TRIANGLES, Methods
-from hpcsuite.workloads.scattering.gisaxs.parts import Slots
+from hpcsuite.workloads.scattering.gisaxs.parts import SUMMED_FORMS, Slots
 from hpcsuite.workloads.scattering.gisaxs.pixels import Pixels
 from hpcsuite.workloads.scattering.gisaxs.populations import Population
 from hpcsuite.workloads.scattering.gisaxs.reach import Reach
@@ -67,7 +67,7 @@ class Model:
 
 
 def _interfaces(slots: Slots, rough: NDArray[np.intp]) -> list[RoughInterface]:
-    stack, thicknesses = slots.stack, np.subtract(*slots.stack.wave_bounds()).tolist()
+    stack, thicknesses = slots.stack, np.subtract(*slots.stack.wave_bounds).tolist()
     return [
         RoughInterface(
             float(stack.heights[j]),
@@ -87,7 +87,7 @@ def _has_large_phases(population: Population, all_pieces: Sequence[Pieces], reac
     found = False
     for copies, _ in all_pieces:
         phase = float(reach.along(copies.axes).max())
-        limit = _LARGEST_SUMMED_PHASE if copies.form in ("cone", "zone") else _LARGEST_PHASE
+        limit = _LARGEST_SUMMED_PHASE if copies.form in SUMMED_FORMS else _LARGEST_PHASE
         if phase > limit:
             raise SettingError(
                 population.key,

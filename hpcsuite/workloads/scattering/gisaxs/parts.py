@@ -19,6 +19,7 @@ from hpcsuite.workloads.tiling import divide_up
 TRIANGLE_COST = 1200
 """Costs are rough counts of arithmetic operations for one pixel."""
 COST_OF_A_THREAD = 1_000_000
+SUMMED_FORMS = ("cone", "zone")
 _PART_COST, _TILTED_FACTOR = 300, 3
 _RECORD_BYTES, _TRIANGLE_BYTES = 24 * 8, 12 * 8
 
@@ -30,7 +31,7 @@ class Slots(NamedTuple):
     of_layers: NDArray[np.intp]
 
     def records(self, copies: Copies, layers: NDArray[np.intp]) -> Floats:
-        tops, bottoms = self.stack.wave_bounds()
+        tops, bottoms = self.stack.wave_bounds
         records, heights = np.empty((len(copies), 24)), copies.centres[:, 2]
         records[:, 0], records[:, 1] = self.of_layers[layers], copies.material
         records[:, 2] = self.stack.materials[layers] if copies.host == THE_LAYER else copies.host
@@ -45,7 +46,7 @@ def cost_of(copies: Copies, upright: bool, reach: Reach) -> float:
     if copies.form == "polyhedron":
         return TRIANGLE_COST * float((copies.details[:, 1] - copies.details[:, 0]).sum())
     count: float = len(copies)
-    if copies.form in ("cone", "zone"):
+    if copies.form in SUMMED_FORMS:
         count = programs.GAUSS_POINTS * float((1 + reach.along(copies.axes).sum(1) / 20).sum())
     return _PART_COST * count * (1 if upright else _TILTED_FACTOR)
 
@@ -87,17 +88,17 @@ class Parts:
         run = divide_up(count, min(count, divide_up(backend.items_to_fill, scene.vectors)))
         items = scene.vectors * divide_up(count, run)
         work = self.cost * scene.rays.pitch * (rows.stop - rows.start) / len(self._records)
-        for tables in self._tables(scene, rows):
+        for tables in self._tables(scene, rows, amplitudes):
             scene.check_stop()
             arguments = *scene.arguments(), records, starts, count, run, *tables, amplitudes
             module = backend.module(self.programs(scene.double)[0])
             module.launch("add_parts", items, *arguments, grain=1 + int(items * COST_OF_A_THREAD / (work + 1)))
 
-    def _tables(self, scene: Scene, rows: slice) -> Iterator[tuple[Array, Array, int, int]]:
+    def _tables(self, scene: Scene, rows: slice, unread: Array) -> Iterator[tuple[Array, Array, int, int]]:
         """The Tables of kernels/forms.cu, with as many triangles at a time as fit."""
         real = real_type(scene.double)
         if not self._surfaces:
-            gauss = scene.workspace.cache.get("gauss", lambda: scene.workspace.backend.upload(_gauss().astype(real)))
+            gauss = self._uploaded(scene, "gauss", _gauss(), real) if self._form in SUMMED_FORMS else unread
             yield gauss, gauss, 0, 0
             return
         size = max(1, scene.workspace.batch_bytes // 2 // _TRIANGLE_BYTES)

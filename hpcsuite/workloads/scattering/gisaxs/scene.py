@@ -40,4 +40,5 @@ class Scene:
 
     def arguments(self) -> tuple[Any, ...]:
         """The fields of the Scene in kernels/parts.h."""
-        return self.rays.q, self.waves, self.rays.pitch, self.densities, self.lattice, *self.direction
+        lattice = self.rays.q if self.lattice is None else self.lattice  # only parts with repeats read it
+        return self.rays.q, self.waves, self.rays.pitch, self.densities, lattice, *self.direction

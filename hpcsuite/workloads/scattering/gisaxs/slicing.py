@@ -39,7 +39,7 @@ def sliced(stack: Stack, populations: Sequence[Population], slices: int, fading:
             "structures", f"need the layers cut into more than {MOST_LAYERS:,} slices, which is the limit"
         )
 
-    tops, bottoms = stack.bounds()
+    tops, bottoms = stack.bounds
     heights = []
     for layer in np.flatnonzero(counts).tolist():
         own, slack = np.linspace(lows[layer], highs[layer], int(counts[layer]) + 1), 1e-9 * filled[layer]
@@ -58,5 +58,5 @@ def admixtures(stack: Stack, cut: Sequence[tuple[Population, Sequence[Pieces]]],
             hosts = stack.materials[layers] if copies.host == THE_LAYER else copies.host
             np.add.at(volumes.ravel(), layers * materials + copies.material, own)
             np.add.at(volumes.ravel(), layers * materials + hosts, -own)
-    tops, bottoms = stack.bounds()
+    tops, bottoms = stack.bounds
     return volumes / np.where(tops > bottoms, tops - bottoms, np.inf)[:, None]

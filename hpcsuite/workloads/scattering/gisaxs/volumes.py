@@ -30,7 +30,8 @@ class Volume:
         return self.means if self.subtract_mean else np.zeros(len(self.values))
 
     def filled_below(self, heights: Floats) -> Floats:
-        sums = np.append(0, np.cumsum(self.means - self.offsets)) * 8 / len(self.values)
+        """With the offsets: what is taken off the scattering still refracts."""
+        sums = np.append(0, np.cumsum(self.means)) * 8 / len(self.values)
         return np.asarray(np.interp(heights, np.linspace(-1, 1, len(sums)), sums))
 
     @cached_property

@@ -73,7 +73,7 @@ def test_buried_shapes_whole_and_cut(backend_name, name, turn, precision):
     assert_close(image(cut, backend_name), expected, max(TOLERANCE[precision], 1e-5 * faceted))
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     st.sampled_from(["box", "ellipsoid", "pyramid4"]),
     st.tuples(*[st.sampled_from([0, 45, 90, 180]) | st.floats(-180, 180)] * 3),

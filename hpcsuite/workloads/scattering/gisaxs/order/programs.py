@@ -1,5 +1,6 @@
 """The kernels of structure factors: one program for each formula."""
 
+from functools import cache
 from pathlib import Path
 
 from hpcsuite.backend import Program
@@ -14,6 +15,7 @@ SPHERE_TERMS = 14
 FORMULAS = ("finite_lattice", "infinite_lattice", "radial_paracrystal", "paracrystal", "hard_discs", "hard_spheres")
 
 
+@cache
 def structure_factor(formula: str) -> Program:
     return Program(Path(__file__).parent / "kernels" / "structure_factor.cu").define(
         FORMULA=formula,
