@@ -1,0 +1,1 @@
+"""Maximal exact matches between queries and a reference."""
