@@ -1,7 +1,9 @@
 """Reads FASTA, FASTQ and lines of text onto a device, from plain or compressed files and from pipes."""
 
 from hpcsuite.sequences.byte_source import ByteSource, PlainFile
-from hpcsuite.sequences.device import BYTES_PER_INPUT_BYTE, programs
+from hpcsuite.sequences.device import BYTES_PER_INPUT_BYTE, programs, reader_programs
+from hpcsuite.sequences.device_reader import DeviceReader
+from hpcsuite.sequences.device_records import DeviceRecords
 from hpcsuite.sequences.records import Records
 from hpcsuite.sequences.sequence_file import SequenceFile
 from hpcsuite.sequences.streams import decompressed, is_plain
@@ -9,10 +11,13 @@ from hpcsuite.sequences.streams import decompressed, is_plain
 __all__ = [
     "BYTES_PER_INPUT_BYTE",
     "ByteSource",
+    "DeviceReader",
+    "DeviceRecords",
     "PlainFile",
     "Records",
     "SequenceFile",
     "decompressed",
     "is_plain",
     "programs",
+    "reader_programs",
 ]

@@ -27,6 +27,11 @@ def programs() -> list[Program]:
     return [LINES, MARKED_LINES]
 
 
+def reader_programs() -> list[Program]:
+    """Those that a DeviceReader launches for regular text."""
+    return [MARKED_LINES]
+
+
 def tile_count(size: int) -> int:
     return -(-size // TILE_BYTES)
 

@@ -1,0 +1,26 @@
+"""Records that stay on the device."""
+
+from dataclasses import dataclass
+
+from hpcsuite.backend import Array, Backend
+from hpcsuite.sequences.records import Records
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceRecords:
+    count: int
+    letters: Array
+    """Upper-case uint8, all records end to end."""
+    starts: Array
+    """int64 [count + 1], into `letters`."""
+    names: Array
+    """uint8, end to end."""
+    name_starts: Array
+    """int64 [count + 1], into `names`."""
+    continues: bool = False
+    """The first record goes on from the last one of the part before, and has no name here."""
+
+
+def uploaded(backend: Backend, records: Records) -> DeviceRecords:
+    starts, names, name_starts = map(backend.upload, (records.starts, records.name_bytes, records.name_starts))
+    return DeviceRecords(len(records), records.letters, starts, names, name_starts)
