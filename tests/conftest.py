@@ -25,6 +25,16 @@ def sequence_file():
     return lambda name: outside_file(DATA / "sequences" / name)
 
 
+@pytest.fixture(scope="session")
+def genome():
+    return lambda name: outside_file(DATA / "genomes" / name)
+
+
+@pytest.fixture(scope="session")
+def peer_program():
+    return lambda name: outside_file(DATA / "bin" / name)
+
+
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def backend_name(request):
     return request.param
