@@ -1,0 +1,71 @@
+// A stable sort of pairs by one CPU thread. It starts at the highest digit, so that the rest happens in the cache.
+#include "portable.h"
+
+#if !ON_GPU
+
+struct Pairs {
+  u64* keys;
+  u32* values;
+  Pairs operator+(i64 offset) const { return {keys + offset, values + offset}; }
+};
+
+constexpr int MOST_TO_INSERT = 24, WIDEST_DIGIT = 12;
+
+// `to` may be `from`.
+INLINE void insertion_sort(Pairs from, i64 count, Pairs to) {
+  for (i64 i = 0; i < count; i++) {
+    u64 key = from.keys[i];
+    u32 value = from.values[i];
+    i64 place = i;
+    for (; place > 0 && to.keys[place - 1] > key; place--)
+      to.keys[place] = to.keys[place - 1], to.values[place] = to.values[place - 1];
+    to.keys[place] = key, to.values[place] = value;
+  }
+}
+
+// Moves each pair to next[its digit], and advances that.
+INLINE void distribute(Pairs from, i64 count, int shift, u32 mask, u32* next, Pairs to) {
+  for (i64 i = 0; i < count; i++) {
+    u64 key = from.keys[i];
+    u32 place = next[key >> shift & mask]++;
+    to.keys[place] = key, to.values[place] = from.values[i];
+  }
+}
+
+// Overwrites both arrays. The result is in `other` if `move` is set, else in `pairs`.
+static void sort_on_host(Pairs pairs, Pairs other, i64 count, bool move) {
+  Pairs result = move ? other : pairs;
+  if (count <= MOST_TO_INSERT) return insertion_sort(pairs, count, result);
+
+  u64 varying = 0, descents = 0;
+  for (i64 i = 1; i < count; i++)
+    varying |= pairs.keys[i - 1] ^ pairs.keys[i], descents += pairs.keys[i - 1] > pairs.keys[i];
+  if (descents == 0) {
+    if (move) insertion_sort(pairs, count, result);
+    return;
+  }
+
+  int top = 64 - __builtin_clzll(varying), width = least(top, least(WIDEST_DIGIT, 65 - __builtin_clzll(count)));
+  int shift = top - width;
+  u32 mask = (1u << width) - 1, next[1 << WIDEST_DIGIT], largest = 0;
+  __builtin_memset(next, 0, sizeof(u32) << width);
+  for (i64 i = 0; i < count; i++) next[pairs.keys[i] >> shift & mask]++;
+  for (u32 digit = 0, start = 0; digit <= mask; digit++) {
+    u32 size = next[digit];
+    next[digit] = start, start += size, largest = most(largest, size);
+  }
+  distribute(pairs, count, shift, mask, next, other);
+
+  // One insertion sort finishes a whole stretch of small buckets.
+  i64 finished = 0;
+  if (largest > MOST_TO_INSERT)
+    for (u32 digit = 0, start = 0; digit <= mask; start = next[digit++]) {
+      if (next[digit] - start <= MOST_TO_INSERT) continue;
+      insertion_sort(other + finished, start - finished, result + finished);
+      sort_on_host(other + start, pairs + start, next[digit] - start, !move);
+      finished = next[digit];
+    }
+  insertion_sort(other + finished, count - finished, result + finished);
+}
+
+#endif
