@@ -15,8 +15,12 @@ from hpcsuite.job import to_yaml
 ROOT = Path(__file__).parents[2]
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("HPCSUITE_TEST_DATA", ROOT / ".cache" / "data")).resolve()
+
+
 def outside_file(name: str) -> Path:
-    path = Path(os.environ.get("HPCSUITE_TEST_DATA", ROOT / ".cache" / "data")).resolve() / name
+    path = data_folder() / name
     if not path.exists():
         sys.exit(f"{path} is missing: run scripts/fetch-data")
     return path
@@ -73,12 +77,14 @@ class Bench:
             return Run(output, {"command": seconds, **parts}, peak_host_bytes, run["peak_gpu_bytes"][0])
 
 
-def timed(words: list[str]) -> tuple[float, int]:
-    """A command's wall time and its peak resident bytes."""
-    start = time.perf_counter()
-    with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
+def timed(words: list[str], output: Path | None = None, folder: Path = ROOT) -> tuple[float, int]:
+    """A command's wall time and its peak resident bytes. What it prints goes to `output`."""
+    with (output or Path(os.devnull)).open("wb") as printed:
+        start = time.perf_counter()
+        with subprocess.Popen(words, cwd=folder, stdout=printed, stderr=subprocess.PIPE, text=True) as process:
+            messages = process.stderr.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
     if status:
         sys.exit(f"{' '.join(words)} failed:\n{messages}")
-    return time.perf_counter() - start, usage.ru_maxrss << 10
+    return seconds, usage.ru_maxrss << 10
