@@ -114,6 +114,13 @@ class Backend(ABC):
     def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
+    def staging(self, size: int) -> NDArray[np.uint8]:
+        """Host memory that uploads fastest. It is slow to get, and belongs to the caller.
+
+        An upload from it runs in the background: leave it unchanged until the next download has returned.
+        """
+
+    @abstractmethod
     def upload(self, values: NDArray[Any]) -> Array:
         """The result may share memory with `values`."""
 

@@ -71,6 +71,9 @@ class CpuBackend(Backend):
     def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype)
 
+    def staging(self, size: int) -> NDArray[np.uint8]:
+        return np.empty(size, np.uint8)
+
     def upload(self, values: NDArray[Any]) -> Array:
         return np.ascontiguousarray(values)
 

@@ -106,6 +106,11 @@ class GpuBackend(Backend):
         array.data.memset_async(0, array.nbytes)
         return array
 
+    def staging(self, size: int) -> NDArray[np.uint8]:
+        # A pool would round the size up to a power of two, and keep the memory.
+        memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(max(size, 1)), 0)
+        return np.frombuffer(memory, np.uint8, size)
+
     def upload(self, values: NDArray[Any]) -> Array:
         array = self.empty(values.shape, values.dtype)
         # From pageable memory this returns once the bytes are taken, without waiting for earlier kernels.

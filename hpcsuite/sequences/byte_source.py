@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -16,7 +17,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 FIRST_WINDOW = 1 << 13
 LARGEST_WINDOW = 1 << 21
-_BYTES_PER_THREAD = 1 << 22
+_BYTES_PER_THREAD = 1 << 21
 _MOST_THREADS = 8
 
 
@@ -45,23 +46,36 @@ class PlainFile:
 
     def read(self, offset: int, count: int) -> Bytes:
         data = np.empty(max(0, min(count, self.size - offset)), np.uint8)
+        self.read_into(offset, data)
+        return data
+
+    def read_into(self, offset: int, data: Bytes) -> None:
         try:
-            with self.path.open("rb", buffering=0) as file:
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
                 if len(data) < 2 * _BYTES_PER_THREAD:
-                    self._fill(file.fileno(), offset, data)
+                    self._fill(descriptor, offset, data)
                 else:
-                    self._fill_by_threads(file.fileno(), offset, data)
+                    self._fill_by_threads(descriptor, offset, data)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise unreadable(self.name, error) from None
-        return data
 
     def _fill_by_threads(self, descriptor: int, offset: int, data: Bytes) -> None:
         # One thread copies from the page cache at a fraction of the memory's rate.
         threads = min(len(data) // _BYTES_PER_THREAD, len(machine.allowed_cores()), _MOST_THREADS)
         share = -(-len(data) // threads)
-        with ThreadPoolExecutor(threads) as pool:
-            parts = range(0, len(data), share)
-            list(pool.map(lambda at: self._fill(descriptor, offset + at, data[at : at + share]), parts))
+        others = [
+            _reading_threads().submit(self._fill, descriptor, offset + at, data[at : at + share])
+            for at in range(share, len(data), share)
+        ]
+        try:
+            self._fill(descriptor, offset, data[:share])
+        finally:
+            wait(others)
+        for other in others:
+            other.result()
 
     def _fill(self, descriptor: int, offset: int, data: Bytes) -> None:
         done = 0
@@ -73,6 +87,14 @@ class PlainFile:
             done += count
 
 
+@cache
+def _reading_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "reading")
+
+
+os.register_at_fork(after_in_child=_reading_threads.cache_clear)
+
+
 def unreadable(name: str, error: OSError) -> InputError:
     return InputError(f"{name}: cannot read the file: {error.strerror or error}")
 
@@ -81,6 +103,16 @@ def read_between(source: ByteSource, begin: int, end: int) -> Bytes:
     """The part of the range that the source has."""
     begin, end = max(begin, 0), min(end, source.size)
     return source.read(begin, end - begin) if begin < end else np.empty(0, np.uint8)
+
+
+def read_into(source: ByteSource, offset: int, data: Bytes) -> None:
+    """In place if the source has a method `read_into`, as a PlainFile does."""
+    if in_place := getattr(source, "read_into", None):
+        in_place(offset, data)
+        return
+    for at in range(0, len(data), LARGEST_WINDOW):
+        window = data[at : at + LARGEST_WINDOW]
+        window[:] = source.read(offset + at, len(window))
 
 
 def windows(begin: int, end: int) -> Iterator[tuple[int, int]]:

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from hpcsuite.backend import Array, Backend
-from hpcsuite.sequences.records import Records
+from hpcsuite.backend import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +18,3 @@ class DeviceRecords:
     """int64 [count + 1], into `names`."""
     continues: bool = False
     """The first record goes on from the last one of the part before, and has no name here."""
-
-
-def uploaded(backend: Backend, records: Records) -> DeviceRecords:
-    starts, names, name_starts = map(backend.upload, (records.starts, records.name_bytes, records.name_starts))
-    return DeviceRecords(len(records), records.letters, starts, names, name_starts)

@@ -15,7 +15,7 @@ from hpcsuite.sequences.host_text import line_from, lines_of, read_unmarked
 from hpcsuite.sequences.marked_lines import IndexedText, MarkedLines
 from hpcsuite.sequences.records import Offsets, Records, starts_of
 
-_CONVINCING_RECORDS = 5
+CONVINCING_RECORDS = 5
 _LONGEST_LOOK_BACK = 1 << 25
 
 
@@ -57,7 +57,7 @@ class Fastq(Format):
         while back < offset and back <= _LONGEST_LOOK_BACK:
             lines = only_marked(lines_of(read_unmarked(self.source, offset - back, offset), at_line_start=False))
             places = lines.places[Chains(lines, is_whole=False).earliest_unbroken()]
-            if len(places) >= _CONVINCING_RECORDS and places[0] < back // 2:
+            if len(places) >= CONVINCING_RECORDS and places[0] < back // 2:
                 return offset - back + int(places[-1])
             back *= 4
         return 0

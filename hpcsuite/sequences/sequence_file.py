@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
-from hpcsuite.sequences.byte_source import FIRST_WINDOW, ByteSource
+from hpcsuite.sequences.byte_source import FIRST_WINDOW, Bytes, ByteSource
 from hpcsuite.sequences.fasta import Fasta
 from hpcsuite.sequences.fastq import Fastq
 from hpcsuite.sequences.faults import Fault, error_at, record_error, shown
@@ -21,14 +21,14 @@ from hpcsuite.sequences.text_lines import TextLines
 class SequenceFile:
     def __init__(self, source: ByteSource, lines: bool) -> None:
         self.source = source
-        self._format = TextLines(source) if lines else _sniff(source)
+        self.format = TextLines(source) if lines else _sniff(source)
 
     def boundary(self, offset: int) -> int:
         """The first record start at or after `offset`; 0 for 0, and the size if there is none."""
         if offset <= 0:
             return 0
         size = self.source.size
-        batches = self._format.record_starts(offset, size) if offset < size else ()
+        batches = self.format.record_starts(offset, size) if offset < size else ()
         return next((int(starts[0]) for starts in batches if len(starts)), size)
 
     def blocks(self, begin: int, end: int, most_bytes: int) -> Iterator[tuple[int, int]]:
@@ -39,16 +39,20 @@ class SequenceFile:
         begin, end = self.boundary(begin), self.boundary(end)
         while begin < end:
             limit = begin + most_bytes
-            stop = end if end <= limit else self._last_start(begin, limit) or self.boundary(max(limit, begin) + 1)
+            stop = end if end <= limit else self.last_start(begin, limit) or self.boundary(max(limit, begin) + 1)
             yield begin, stop
             begin = stop
 
     def read(self, backend: Backend, begin: int, end: int) -> Records:
         """The records between two boundaries."""
         if begin >= end:
-            return no_records(backend, self._format.letter_type, end)
+            return no_records(backend, self.format.letter_type, end)
+        return self.parse(backend, self.source.read(begin, end - begin), begin)
+
+    def parse(self, backend: Backend, text: Bytes, begin: int) -> Records:
+        """Whole records that have been read from an offset on."""
         try:
-            records = self._format.parse(backend, self.source.read(begin, end - begin))
+            records = self.format.parse(backend, text)
         except Fault as fault:
             raise self._error(begin + fault.place, fault.cause) from None
         np.add(records.offsets, begin, out=records.offsets)
@@ -58,19 +62,20 @@ class SequenceFile:
         """Distinct records in file order, each given by two neighbouring `offsets` of an earlier read."""
         begins, ends = np.asarray(begins, np.int64), np.asarray(ends, np.int64)
         if len(begins) == 0:
-            return no_records(backend, self._format.letter_type, 0)
+            return no_records(backend, self.format.letter_type, 0)
         try:
-            return self._format.parse(backend, gather(self.source, begins, ends))
+            return self.format.parse(backend, gather(self.source, begins, ends))
         except Fault as fault:
             starts = starts_of(ends - begins)
             record = np.searchsorted(starts, fault.place, side="right") - 1
             raise self._error(int(begins[record] + fault.place - starts[record]), fault.cause) from None
 
-    def _last_start(self, after: int, limit: int) -> int | None:
+    def last_start(self, after: int, limit: int) -> int | None:
+        """Of a record, above one offset and at most another."""
         end, back = limit + 1, FIRST_WINDOW
         while end > after + 1:
             begin = max(end - back, after + 1)
-            if lasts := [int(starts[-1]) for starts in self._format.record_starts(begin, end) if len(starts)]:
+            if lasts := [int(starts[-1]) for starts in self.format.record_starts(begin, end) if len(starts)]:
                 return lasts[-1]
             end, back = begin, 8 * back
         return None
@@ -78,14 +83,14 @@ class SequenceFile:
     def _error(self, offset: int, cause: str) -> InputError:
         number = start = 0
         # Up to the next record, so that FASTQ's walk gets to see all of this one.
-        for starts in self._format.record_starts(0, self.source.size):
+        for starts in self.format.record_starts(0, self.source.size):
             if passed := int(np.searchsorted(starts, offset, side="right")):
                 number, start = number + passed, int(starts[passed - 1])
             if passed < len(starts):
                 break
         if number == 0:
             return error_at(self.source, offset, cause)
-        return record_error(self.source, offset, number, self._format.name_at(start), cause)
+        return record_error(self.source, offset, number, self.format.name_at(start), cause)
 
 
 def _sniff(source: ByteSource) -> Format:
