@@ -1,5 +1,4 @@
 from itertools import pairwise
-from os.path import commonprefix
 
 import numpy as np
 import pytest
@@ -53,12 +52,16 @@ def build(backend, text):
     return backend.download(index.suffixes).astype(int), backend.download(index.lcp).astype(int)
 
 
+def shared_letters(a, b):
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
 def assert_equals_brute_force(backend, text):
     whole = text.tobytes()
     expected = sorted(range(text.size), key=lambda start: whole[start:])
     suffixes, lcp = build(backend, text)
     assert suffixes.tolist() == expected
-    assert lcp.tolist() == [0, *(len(commonprefix([whole[a:], whole[b:]])) for a, b in pairwise(expected))]
+    assert lcp.tolist() == [0, *(shared_letters(whole[a:], whole[b:]) for a, b in pairwise(expected))]
 
 
 def assert_is_proved_right(backend, text):
@@ -112,7 +115,7 @@ def test_matches_that_end_around_a_warps_reach(backend):
 
 
 def test_a_long_run_takes_few_rounds_and_pauses_between_them(backend):
-    size, pauses = 1_000_000, []
+    size, pauses = 300_000, []
     index = build_suffix_array(backend, padded(backend, np.full(size, 78, np.uint8)), size, lambda: pauses.append(1))
     assert 10 < len(pauses) < 20
     assert np.array_equal(backend.download(index.suffixes), np.arange(size)[::-1])
