@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from hpcsuite.cli.mummer_flags import parse_mummer_flags
 from hpcsuite.errors import InputError
 from hpcsuite.version import __version__
 
@@ -15,6 +16,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
+    if words and words[0] == "mummer":
+        return parse_mummer_flags(words[1:])
     # No abbreviations: a later option could make one ambiguous, and break the script that used it.
     parser = _Parser(prog="hpcsuite", description="Scientific workloads for GPU clusters.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"hpcsuite {__version__}")
@@ -27,6 +30,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     _add_job_options(command("check", "check a job, and print its plan, memory and output size"))
 
     _add_search_options(command("lcs", "search a database for the sequences most like each query, and print the hits"))
+    command("mummer", "find maximal exact matches, with the flags and the output of mummer")
 
     show = command("show", "print what a result holds")
     show.add_argument("result", type=Path, metavar="RESULT.h5")
@@ -41,7 +45,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         "--format",
         metavar="FORMAT",
         help="for gisaxs: tiff or edf, by default as the output is named, and tsv for a curve; "
-        "for lcs: tsv, the default, or blast",
+        "for lcs: tsv, the default, or blast; for mem: mummer, the default, or paf",
     )
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: the standard output")
 
