@@ -26,6 +26,7 @@ MUMMER = [sys.executable, "-m", "hpcsuite", "mummer"]
 E_COLI, S_AUREUS, CHROMOSOME_20 = "MG1655-K12.fasta.gz", "COL.fasta.gz", "20.fa.gz"
 PHASES = ("indexing", "parsing", "matching", "post_processing", "transfer")
 SAMPLE_BLOCKS, SAMPLE_LETTERS = 25, 500_000
+READS_FOR_SLOW_PEERS = 30_000
 
 
 @dataclass(frozen=True)
@@ -124,17 +125,19 @@ def short_reads(bench: Bench) -> None:
         answers.same(answers.from_text(text, last), answers.by_search(reads, [last], min_length)),
     )
 
-    ours, output = answers.from_text(text, range(count // 10)), bench.folder / "peer.txt"
-    tenth, few = reads.write(bench.folder / "tenth.fa", count // 10), reads.write(bench.folder / "few.fa", 100)
+    few, output = reads.write(bench.folder / "few.fa", 100), bench.folder / "peer.txt"
     for peer in installed(MUMMER4, *([E_MEM, MUMMER3] if bench.backend == "cpu" else [])):
-        # Ten times the tenth would charge the peer with ten indexes.
-        indexing, on_tenth = (peer.run(flags, reference, queries, output) for queries in (few, tenth))
-        on_all = on_tenth + 9 * max(0, on_tenth - indexing)
+        share = count // 10 if peer is MUMMER4 else READS_FOR_SLOW_PEERS
+        # Scaling up the time of a share also multiplies the indexing, so that is timed too.
+        indexing = peer.run(flags, reference, few, output)
+        on_share = peer.run(flags, reference, reads.write(bench.folder / "share.fa", share), output)
+        on_all = indexing + max(0, on_share - indexing) * count / share
         figures = (
-            f"first tenth {on_tenth:.2f} s, {count / 10 / on_tenth / 1e6:.3g} M reads/s "
-            f"({10 * on_tenth / seconds:.3g} times; {on_all / seconds:.3g} if it indexes once, in {indexing:.2f} s)"
+            f"first {share:,} reads {on_share:.2f} s, {share / on_share / 1e6:.3g} M reads/s "
+            f"({on_share * count / share / seconds:.3g} times; "
+            f"{on_all / seconds:.3g} if it indexes once, in {indexing:.2f} s)"
         )
-        report_peer(bench, peer, figures, ours, answers.from_text(output))
+        report_peer(bench, peer, figures, answers.from_text(text, range(share)), answers.from_text(output))
 
 
 @in_own_folder
