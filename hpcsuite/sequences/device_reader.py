@@ -60,10 +60,10 @@ class DeviceReader:
         if piece.continues:
             text, offset = np.concatenate([_NO_HEADER, text]), offset - len(_NO_HEADER)
         records = file.parse(self._backend, text, offset)
-        is_named = np.isin(
-            unmarked(text).take(records.offsets[:-1] - offset + 1, mode="clip"), _WHITE_SPACE, invert=True
-        )
+        after_markers = unmarked(text).take(records.offsets[:-1] - offset + 1, mode="clip")
+        is_named = ~np.isin(after_markers, _WHITE_SPACE)
         lengths = np.diff(records.name_starts)
-        on_host = records.starts, records.name_bytes[is_named.repeat(lengths)], starts_of(lengths * is_named)
-        starts, names, name_starts = map(self._backend.upload, on_host)
+        upload = self._backend.upload
+        starts, name_starts = upload(records.starts), upload(starts_of(lengths * is_named))
+        names = upload(records.name_bytes[is_named.repeat(lengths)])
         return DeviceRecords(len(records), records.letters, starts, names, name_starts, piece.continues)

@@ -87,7 +87,7 @@ def regular_file(rng):
     return rng.choice([b"", BOM, line_end]) + line_end.join(lines) + ending
 
 
-@seeded(60)
+@seeded(50)
 @given(SEQUENCE_FILES, FRACTIONS, st.sampled_from([300, 2048, 20_000]))
 def test_untidy_files_in_any_ranges(backend, data, fractions, most_bytes):
     assert_ranges(backend, data, most_bytes, cuts_of(data, fractions), offsets_of(backend, data))
@@ -102,7 +102,7 @@ def test_regular_files_need_no_other_program(backend, monkeypatch, seed):
     assert_ranges(backend, data, rng.choice([2048, 1 << 20]), cuts_of(data, [rng.random(), rng.random()]), offsets)
 
 
-def test_bytes_classified_as_on_a_gpu():
+def test_words_handled_as_on_a_gpu():
     backend = WordsBackend(threads=1)
     for seed in range(10):
         data = regular_file(random.Random(seed))

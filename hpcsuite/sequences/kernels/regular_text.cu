@@ -118,20 +118,44 @@ KERNEL(total_lines, const u32* sums, i64 lines, u32* summary) {
   FOR_EACH(count) summary[count] = LineSums{sums, lines}.before(count, lines);
 }
 
-// A GPU stores words only where they are aligned, and so does the form that the tests run in its stead.
+enum Field { NAME, LETTER, SCORE };
+
 #if ON_GPU || defined(BY_WORDS)
+
+// A GPU stores words only where they are aligned.
 INLINE int first_step(const u8* to) { return 8 - (u64)to % 8; }
 INLINE void store_word(u8* to, u64 word) { *(u64*)to = word; }
+
 #else
+
+#define VECTOR_STEP 16
+
 INLINE int first_step(const u8*) { return 8; }
 INLINE void store_word(u8* to, u64 word) { __builtin_memcpy(to, &word, sizeof word); }
-#endif
 
-enum Field { NAME, LETTER, SCORE };
+// As take_run, for VECTOR_STEP bytes or more. The last step overlaps the one before, which spares a tail.
+template <Field FIELD> INLINE u64 take_vectors(const u8* from, i64 count, u8* to, u8 forbidden) {
+  using Bytes = u8 __attribute__((vector_size(VECTOR_STEP)));
+  using Words = u64 __attribute__((vector_size(VECTOR_STEP)));
+  Bytes faults{}, bytes;
+  for (i64 next = 0; next < count; next += VECTOR_STEP) {
+    i64 at = least(next, count - VECTOR_STEP);
+    __builtin_memcpy(&bytes, from + at, VECTOR_STEP);
+    faults |= (Bytes)((bytes < '!') | (bytes > '~') | (bytes == forbidden));
+    if (FIELD == LETTER) bytes ^= (Bytes)(bytes - 'a' < 26) & 0x20;
+    if (FIELD != SCORE) __builtin_memcpy(to + at, &bytes, VECTOR_STEP);
+  }
+  return ((Words)faults)[0] | ((Words)faults)[1];
+}
+
+#endif
 
 // Copies a run of a name, copies and checks one of letters, or only checks one of quality scores.
 // It returns 0 unless it met a byte that is unprintable or `forbidden`.
 template <Field FIELD> INLINE u64 take_run(Text text, i64 at, i64 end, u8* to, u8 forbidden) {
+#ifdef VECTOR_STEP
+  if (end - at >= VECTOR_STEP) return take_vectors<FIELD>(text.bytes + at, end - at, to, forbidden);
+#endif
   u64 faults = 0;
   for (int count = first_step(to); at < end; at += count, count = 8) {
     u64 word = word_at(text, at), wrong = unprintable(word);
