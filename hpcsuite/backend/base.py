@@ -70,7 +70,7 @@ class Backend(ABC):
     def module(self, program: Program) -> Module:
         if program not in self._modules:
             self.bind_thread()
-            self._wait_for_kernels()  # loading would wait for them too, and be charged with their time
+            self.wait()  # loading would wait for them too, and be charged with their time
             with self.while_loading():
                 self._modules[program] = self._load(program)
         return self._modules[program]
@@ -125,11 +125,15 @@ class Backend(ABC):
         """The result may share memory with `values`."""
 
     @abstractmethod
+    def fill(self, array: Array, values: NDArray[Any]) -> None:
+        """Uploads into a contiguous array of the same size and type."""
+
+    @abstractmethod
     def download(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels launched so far. The result may share memory with `array`."""
 
-    def _wait_for_kernels(self) -> None:  # noqa: B027
-        pass
+    def wait(self) -> None:  # noqa: B027
+        """Until the kernels launched so far are done."""
 
     def _reserve_downloads(self, size: int, count: int) -> None:  # noqa: B027
         pass

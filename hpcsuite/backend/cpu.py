@@ -77,6 +77,9 @@ class CpuBackend(Backend):
     def upload(self, values: NDArray[Any]) -> Array:
         return np.ascontiguousarray(values)
 
+    def fill(self, array: Array, values: NDArray[Any]) -> None:
+        array[...] = values
+
     def download(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)
 

@@ -113,21 +113,26 @@ class GpuBackend(Backend):
 
     def upload(self, values: NDArray[Any]) -> Array:
         array = self.empty(values.shape, values.dtype)
+        self.fill(array, values)
+        return array
+
+    def fill(self, array: Array, values: NDArray[Any]) -> None:
+        if (array.shape, array.dtype) != (values.shape, values.dtype):
+            raise ValueError(f"{values.shape} {values.dtype} values do not fit {array.shape} {array.dtype}")
         # From pageable memory this returns once the bytes are taken, without waiting for earlier kernels.
         contiguous = np.ascontiguousarray(values)
         array.data.copy_from_host_async(contiguous.ctypes.data, contiguous.nbytes)
-        return array
 
     def download(self, array: Array) -> NDArray[Any]:
         # Pinned memory is eight times as fast.
         self._largest_download = max(self._largest_download, array.nbytes)
         buffer = self._pinned_pool.malloc(max(array.nbytes, self._download_bytes))
         values = np.frombuffer(buffer, array.dtype, array.size).reshape(array.shape)
-        self._wait_for_kernels()
+        self.wait()
         array.get(out=values)
         return values
 
-    def _wait_for_kernels(self) -> None:
+    def wait(self) -> None:
         try:
             cupy.cuda.get_current_stream().synchronize()
         except cupy.cuda.runtime.CUDARuntimeError as error:

@@ -2,23 +2,21 @@
 
 import contextlib
 import sys
-import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hpcsuite.cli.export import export
+from hpcsuite.cli.temporary_result import temporary_result
 from hpcsuite.driver.destination import FileDestination
 from hpcsuite.driver.preparation import Request
 from hpcsuite.driver.progress import ConsoleReporter, format_duration
 from hpcsuite.driver.run import run_job
-from hpcsuite.driver.team import Team, join_team
+from hpcsuite.driver.team import join_team
 from hpcsuite.errors import HpcsuiteError, InputError, Interrupted
 from hpcsuite.job import load_job
-from hpcsuite.result.temporary import removed_afterwards
 from hpcsuite.workloads.lcs.output.flags import SCORING_KEYS, SEARCH_KEYS, in_terms_of_flags
 from hpcsuite.workloads.lcs.scoring import Scoring, statistics_of, supported_gaps, weights_of
 
@@ -59,7 +57,7 @@ def _search(arguments: Namespace) -> None:
     with join_team(modules_first=request.modules_that_fork()) as team:
         if arguments.table == "blast":
             team.on_root(lambda: _require_statistics(job))
-        with _result_path(team, arguments.output) as result:
+        with contextlib.nullcontext(arguments.output) if arguments.output else temporary_result(team) as result:
             # Other nodes cannot see a temporary folder.
             single_writer = arguments.single_writer or (not arguments.output and team.node_size < team.size)
             run_job(team, request, FileDestination(result, single_writer), reporter)
@@ -84,21 +82,3 @@ def _require_statistics(job: dict[str, Any]) -> None:
 @dataclass(frozen=True, kw_only=True)
 class _OnlyScoring:
     scoring: Scoring
-
-
-@contextlib.contextmanager
-def _result_path(team: Team, output: Path | None) -> Iterator[Path]:
-    if output:
-        yield output
-        return
-    folder = team.on_root(_temporary_folder)
-    # On every rank: once the first has ended, a launcher may kill the others before they can tidy up.
-    with removed_afterwards(folder):
-        yield folder / "hits.h5"
-
-
-def _temporary_folder() -> Path:
-    try:
-        return Path(tempfile.mkdtemp(prefix="hpcsuite-lcs-")).absolute()
-    except OSError as error:
-        raise HpcsuiteError(f"no temporary folder can be made: {error.strerror}; set TMPDIR, or give -o") from None

@@ -79,6 +79,7 @@ class MemoryDestination(Destination):
 
 class FileDestination(Destination):
     checkpointed = True
+    _store_type = FileStore
 
     def __init__(self, output: Path, single_writer: bool = False) -> None:
         super().__init__()
@@ -91,7 +92,7 @@ class FileDestination(Destination):
     def claim(self, workload: Workload[Any, Any]) -> None:
         self._checkpoint = Checkpoint(self._output)
         self._cleanup.callback(self._checkpoint.close)
-        self._inputs = fingerprints(workload)
+        self._inputs = self._fingerprints(workload)
 
     def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
         plan, offsets, self._output, owner = team.on_root(lambda: self._start(workload, make_plan, reporter))
@@ -100,7 +101,7 @@ class FileDestination(Destination):
         writers = 1 if single_writer else team.size
         if team.rank < writers:
             spool = f"{owner[:8]}-{team.rank}"
-            self.store = self._files = FileStore(
+            self.store = self._files = self._store_type(
                 folder_for(self._output), self._output, spool, one_node or single_writer
             )
             self._cleanup.callback(self._files.close)
@@ -132,6 +133,9 @@ class FileDestination(Destination):
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _fingerprints(self, workload: Workload[Any, Any]) -> list[str]:
+        return fingerprints(workload)
 
     def _start(
         self, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter

@@ -26,6 +26,8 @@ class Request:
     overrides: Sequence[str] | Mapping[str, Any] = ()
     backend: str = "auto"
     memory: int | str | None = None
+    make_workload: Callable[[Job], Workload[Any, Any]] | None = None
+    """In place of the one that the job names."""
 
     def memory_in_bytes(self) -> int | None:
         try:
@@ -76,7 +78,7 @@ def prepare(
             raise InputError(f"the back end must be one of {', '.join(BACKENDS)}, got {request.backend!r}")
         request.memory_in_bytes()
         job = load_job(request.job, request.overrides)
-        workload = workload_class(job.workload(WORKLOADS))(job)
+        workload = (request.make_workload or workload_class(job.workload(WORKLOADS)))(job)
         before_reading(workload)
         return job, workload
 

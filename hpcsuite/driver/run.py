@@ -49,6 +49,10 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         stages = enumerate(chain(workload.stages(plan, catalog), written))
         while numbered := team.together(lambda: next(stages, None)):
             number, stage = numbered
+            for topic, text in stage.facts.items():
+                reporter.say(f"{topic}: {text}")
+            for notice in stage.notices:
+                reporter.notice(notice)
             if stage.arrays:
                 destination.add_arrays(team, stage.arrays)
             _run_stage(team, prepared, destination, reporter, number, stage)

@@ -10,6 +10,11 @@ from hpcsuite.job.wording import nearest_hint, quoted
 
 InputFile = Annotated[Path, "an existing, readable file or pipe, made absolute"]
 
+
+class FileName(str):
+    """The absolute path of a file that need not exist yet."""
+
+
 _MOST_NEIGHBOURS = 2000  # for a hint; a data folder may hold millions
 
 
@@ -29,6 +34,18 @@ def find_input_file(text: str, folder: Path) -> Path:
     if not os.access(path, os.R_OK):
         raise SettingError("", f"names a file that cannot be read: {path} (Permission denied)")
     return path
+
+
+def find_file_name(text: str, folder: Path) -> FileName:
+    try:
+        path = _absolute(text, folder)
+        if not path.parent.is_dir():
+            raise SettingError("", f"is in a folder that does not exist: {path.parent}")
+        if path.exists() and not path.is_file():
+            raise SettingError("", f"must be a plain file, and {path} is not")
+    except (OSError, ValueError, RuntimeError):
+        raise SettingError("", f"is not a usable path: {quoted(text)}") from None
+    return FileName(path)
 
 
 def _absolute(text: str, folder: Path) -> Path:

@@ -6,7 +6,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.job.constraints import SettingError
 from hpcsuite.job.nodes import Node, Scalar, describe_node, is_empty, is_null
 from hpcsuite.job.numerals import number_hint, read_float, read_integer, with_unit
-from hpcsuite.job.paths import find_input_file
+from hpcsuite.job.paths import find_file_name, find_input_file
 from hpcsuite.job.schema import Kind, Option, Wanted, describe_wanted
 from hpcsuite.job.wording import colon_hint, nearest_hint
 
@@ -60,6 +60,8 @@ def _read(node: Scalar, option: Option) -> object | None:
             return _BOOLEANS.get(node.text.strip().lower())
         case Kind.FILE if node.text:
             return find_input_file(node.text, node.origin.folder)
+        case Kind.FILE_NAME if node.text:
+            return find_file_name(node.text, node.origin.folder)
         case Kind.TEXT:
             return node.text
     return None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from hpcsuite.job.constraints import Bounds, Count
+from hpcsuite.job.paths import FileName
 from hpcsuite.job.units import Quantity
 from hpcsuite.job.wording import either
 
@@ -27,6 +28,7 @@ class Kind(Enum):
     FLOAT = auto()
     BOOLEAN = auto()
     FILE = auto()
+    FILE_NAME = auto()
     TEXT = auto()
     SETTINGS = auto()
     MAPPING = auto()
@@ -60,12 +62,14 @@ _SCALAR_KINDS = {
     float: Kind.FLOAT,
     bool: Kind.BOOLEAN,
     Path: Kind.FILE,
+    FileName: Kind.FILE_NAME,
     str: Kind.TEXT,
 }
 _KIND_NAMES = {
     Kind.INTEGER: "a whole number",
     Kind.FLOAT: "a number",
     Kind.FILE: "a file name",
+    Kind.FILE_NAME: "a file name",
     Kind.TEXT: "text",
     Kind.SETTINGS: "a mapping",
     Kind.MAPPING: "a mapping",

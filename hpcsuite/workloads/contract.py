@@ -1,7 +1,7 @@
 """What the driver asks of a workload. A workload never learns of ranks, MPI or CuPy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, TypeAlias, TypeVar
@@ -89,6 +89,9 @@ class Stage:
     total: int
     arrays: Mapping[str, ArraySpec] = field(default_factory=dict)
     """Arrays of the result whose sizes the earlier stages decided. A stage that fills these is not checkpointed."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What the earlier stages found, in words, by topic."""
+    notices: Sequence[str] = ()
 
 
 class Workload(ABC, Generic[Settings, Plan]):

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+PRINTED = "printed"
+"""The kind of parcel that a command prints, in the order of the units."""
+
 
 @dataclass(frozen=True)
 class Parcel:

@@ -116,9 +116,9 @@ def lattice(bench: Bench) -> None:
 
 
 def elephant(bench: Bench) -> None:
-    """Against the direct sum in float64. The film does not absorb, so q is real above its critical angle."""
+    """Against the direct sum in float64. The film hardly absorbs, so q is all but real above its critical angle."""
     path, layers = outside_file("meshes/refined_elephant.off"), film(100)
-    layers[1] = layers[1] | {"material": {"delta": 2.35e-6, "beta": 0}}
+    layers[1] = layers[1] | {"material": {"delta": 2.35e-6, "beta": 3e-10}}
     description = job(gold({"type": "mesh", "file": str(path), "scale": 60}, z=-50), layers=layers, **SINGLE)
     image, seconds = warm(bench, description, 2 * bench.repeat - 1)
     places = [place for place in some_pixels(16) if place[0] > SIZE // 8]

@@ -33,7 +33,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.chdir(tmp_path)
     yield tmp_path
-    assert not list(tmp_path.glob("tmp/hpcsuite-lcs-*"))
+    assert not list(tmp_path.glob("tmp/hpcsuite-*"))
 
 
 @pytest.mark.parametrize("ranks", [0, 3])
@@ -90,7 +90,7 @@ def test_a_mistake_is_told_in_terms_of_the_command(folder, words, phrase, ranks)
 def test_a_signal_leaves_nothing_behind(folder, number, ranks):
     os.mkfifo("never.fa")
     with launching.started(launching.command("lcs", "q.fa", "never.fa", ranks=ranks)) as process:
-        launching.wait_for(lambda: list(folder.glob("tmp/hpcsuite-lcs-*/*")), process)
+        launching.wait_for(lambda: list(folder.glob("tmp/hpcsuite-*/*")), process)
         process.send_signal(number)
         done = launching.finish(process)
     assert ranks or done.returncode == 128 + number

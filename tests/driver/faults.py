@@ -15,6 +15,7 @@ from hpcsuite.driver import checkpoint, destination, launcher, watchdog
 from hpcsuite.driver.link import RemoteLink
 from hpcsuite.workloads.lcs import searching
 from hpcsuite.workloads.lcs import workload as lcs
+from hpcsuite.workloads.mem import queries
 from hpcsuite.workloads.scattering.formfactor import plan, stages
 from hpcsuite.workloads.scattering.gisaxs import camera
 
@@ -58,6 +59,7 @@ FAULTS = {
     "small-shards": use_small_shards,
     "die-searching": lambda: before(searching._Searcher, "_subjects", die, skip=3),
     "die-imaging": lambda: before(camera.Camera, "boxes", die, skip=6),
+    "die-matching": lambda: before(queries.QueryReader, "batches", die, skip=3),
     "none": lambda: None,
     "slow": lambda: before(stages, "_pieces", lambda: time.sleep(0.1)),
     "raise": lambda: before(stages, "_pieces", throw(ZeroDivisionError("planted")), skip=1),

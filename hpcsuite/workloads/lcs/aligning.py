@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.contract import Compute, Context, Stage
+from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.inputs import Inputs
 from hpcsuite.workloads.lcs.scoring import Weights
 from hpcsuite.workloads.lcs.strands import with_reverse_strands
 from hpcsuite.workloads.lcs.traceback import align

@@ -13,11 +13,11 @@ from hpcsuite.errors import InputError
 from hpcsuite.job import format_bytes
 from hpcsuite.sequences import BYTES_PER_INPUT_BYTE, Records, SequenceFile
 from hpcsuite.workloads.contract import Context, Stage
+from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.lcs.engine.blocks import MOST_SYMBOLS, Alphabet, Integers, encode
 from hpcsuite.workloads.lcs.engine.search import Found, Goal, Search
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
 from hpcsuite.workloads.lcs.hits import RECORD, Rows, hit_type, ranked
-from hpcsuite.workloads.lcs.inputs import Inputs
 from hpcsuite.workloads.lcs.plan import Cuts, Shard
 from hpcsuite.workloads.lcs.strands import PROTEIN_LETTERS, with_reverse_strands
 from hpcsuite.workloads.lcs.task import Task

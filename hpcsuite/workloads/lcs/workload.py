@@ -8,12 +8,12 @@ from hpcsuite.backend import Program
 from hpcsuite.job import Job, format_bytes
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.lcs import aligning, merging, searching
 from hpcsuite.workloads.lcs.engine import programs
 from hpcsuite.workloads.lcs.engine.bit_vectors import MOST_STEPS
 from hpcsuite.workloads.lcs.engine.strategy import bit_scoring
 from hpcsuite.workloads.lcs.hits import RECORD
-from hpcsuite.workloads.lcs.inputs import Inputs
 from hpcsuite.workloads.lcs.merging import Census, Merging
 from hpcsuite.workloads.lcs.plan import Cuts, Plan, make_plan
 from hpcsuite.workloads.lcs.scoring import LCS_WEIGHTS, statistics_of, supported_gaps, weights_of
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAMPLE_BYTES = 1 << 16
-_TYPICAL_COMPRESSION = 3
 
 
 class Lcs(Workload[Settings, Plan]):
@@ -61,7 +60,7 @@ class Lcs(Workload[Settings, Plan]):
         return make_plan(1 if self.settings.candidates else self._task.strategy().cost, on_gpu)
 
     def describe(self, plan: Plan) -> dict[str, str]:
-        settings, (queries, *database) = self.settings, self._estimated_sizes()
+        settings, (queries, *database) = self.settings, self._inputs.estimated_sizes()
         about = "about " if self._inputs.streams else ""
         ranked_by = f"{self._task.weights.mode} score" if settings.scoring else "LCS length"
         kept = "all hits" if settings.top == "all" else f"the top {settings.top}"
@@ -71,7 +70,7 @@ class Lcs(Workload[Settings, Plan]):
         }
 
     def forecast(self, plan: Plan) -> Forecast:
-        queries, *database = self._estimated_sizes()
+        queries, *database = self._inputs.estimated_sizes()
         cuts = Cuts(plan, queries, database)
         query_count, subject_count = self._estimated_records(0, queries), self._estimated_records(1, sum(database))
         per_shard = max(shard.end - shard.begin for shard in cuts.shards)
@@ -153,13 +152,6 @@ class Lcs(Workload[Settings, Plan]):
                 Table(f"lcs/{kind}", catalog.tickets(searching.STAGE, kind), RECORD, {"length": "letters"}, names)
             )
         return tables
-
-    def _estimated_sizes(self) -> list[int]:
-        plain = self._inputs.plain
-        return [
-            plain[path].size if path in plain else _TYPICAL_COMPRESSION * path.stat().st_size
-            for path in self._inputs.paths
-        ]
 
     def _estimated_records(self, file: int, size: int) -> float:
         """From the start of a file. A pipe cannot be looked at."""

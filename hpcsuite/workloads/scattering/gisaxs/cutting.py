@@ -18,7 +18,7 @@ from hpcsuite.workloads.tiling import round_up
 
 MOST_PIECES, MOST_CUT_TRIANGLES = 2_000_000, 20_000_000
 _TOUCHING = 1e-10  # of its height: a body that rests on an interface is not cut there for the sake of rounding
-_LEAST_SIDES = {False: 96, True: 768}
+_LEAST_SIDES = {False: 64, True: 512}
 _TRIANGLES_AT_ONCE = 1 << 19
 _CUBE = in_unit_cube(pyramid4(Pyramid4(base_edge=2, height=2, base_angle=90)))[0]
 

@@ -96,7 +96,8 @@ class Listed:
             raise SettingError("weights", "are all 0")
 
     def around(self, _: float) -> Sampled:
-        return np.array(self.values), np.array(self.weights or np.ones(len(self.values)))
+        weights = np.array(self.weights or np.ones(len(self.values)))
+        return np.array(self.values)[weights > 0], weights[weights > 0]
 
 
 Distribution: TypeAlias = Gaussian | LogNormal | Uniform | Listed

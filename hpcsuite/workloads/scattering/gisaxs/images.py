@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from hpcsuite.backend import Program
+from hpcsuite.job import SettingError
 from hpcsuite.result.contents import Annex, ArraySpec, Formula
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Compute, Context, Piece, Stage
 from hpcsuite.workloads.scattering.gisaxs.camera import Camera, ray_bytes
-from hpcsuite.workloads.scattering.gisaxs.detectors import Flat
+from hpcsuite.workloads.scattering.gisaxs.detectors import Angular, Flat
 from hpcsuite.workloads.scattering.gisaxs.frames import Floats, Frame, Scan
 from hpcsuite.workloads.scattering.gisaxs.model import Model
 from hpcsuite.workloads.scattering.gisaxs.pixels import AXIS_NAMES, Pixels
@@ -19,6 +20,8 @@ from hpcsuite.workloads.scattering.gisaxs.plan import Plan, image_plan
 from hpcsuite.workloads.scattering.workspace import Workspace
 from hpcsuite.workloads.tiling import Box, Tiling, shape_of, size_of, start_of, whole
 
+_TRIANGLE_BYTES = 300
+_COSTLY_PIXEL = 2e6
 _PER_PIXEL = ("qx", "qy", "qz", "alpha_f", "phi_f")
 
 
@@ -39,12 +42,26 @@ class Images:
     def describe(self) -> str:
         pixels, frames = self.model.pixels, len(self.model.scan)
         scanned = f", {frames:,} frames over {' and '.join(self.model.scan.axes)}" if self.model.scan.axes else ""
-        return f"{pixels.detector.type}, {pixels.shape[0]} rows of {pixels.shape[1]} pixels{scanned}"
+        return f"{pixels.detector.type}, {pixels.shape[0]} x {pixels.shape[1]} pixels{scanned}"
+
+    def doubts(self) -> list[SettingError]:
+        model, found = self.model, []
+        if model.cost > _COSTLY_PIXEL and model.triangles:
+            cause = (
+                f"come to {model.triangles:,} triangles, so every pixel is slow. Each size and tilt that crosses an "
+                "interface is cut on its own; a tilted shape reaches below its z"
+            )
+            found.append(SettingError("structures", cause))
+        if not model.media.through and isinstance(model.pixels.detector, Angular) and model.pixels.bins[0].max <= 0:
+            found.append(
+                SettingError("detector", "lies below the horizon, which is dark unless geometry is transmission")
+            )
+        return found
 
     def memory(self, plan: Plan) -> int:
         pixels, variants = math.prod(plan.tile[1:]), max(map(len, self.model.ensembles), default=0)
         working = min(pixels, 1 << 20) * (ray_bytes(self.model) + 8 * min(variants, 16))
-        return working + pixels * 8 * (2 + PIECES_IN_FLIGHT)
+        return _TRIANGLE_BYTES * self.model.triangles + working + pixels * 8 * (2 + PIECES_IN_FLIGHT)
 
     def programs(self) -> list[Program]:
         return self.model.programs()

@@ -14,7 +14,7 @@ from hpcsuite.workloads.scattering.gisaxs.detectors import Specular
 from hpcsuite.workloads.scattering.gisaxs.ensembles import Ensemble, turns_of
 from hpcsuite.workloads.scattering.gisaxs.frames import Floats, Scan
 from hpcsuite.workloads.scattering.gisaxs.material_table import within
-from hpcsuite.workloads.scattering.gisaxs.media import LAYER_COST
+from hpcsuite.workloads.scattering.gisaxs.media import LAYER_COST, Media
 from hpcsuite.workloads.scattering.gisaxs.methods import FEW_TRIANGLES, Methods
 from hpcsuite.workloads.scattering.gisaxs.parts import SUMMED_FORMS, Slots
 from hpcsuite.workloads.scattering.gisaxs.pixels import Pixels
@@ -24,10 +24,12 @@ from hpcsuite.workloads.scattering.gisaxs.response import Response
 from hpcsuite.workloads.scattering.gisaxs.roughness import RoughInterface, Roughness
 from hpcsuite.workloads.scattering.gisaxs.sample import Sample
 from hpcsuite.workloads.scattering.gisaxs.settings import Settings
+from hpcsuite.workloads.scattering.gisaxs.surfaces import Surface
 
 _PIXEL_COST = 300
-# Of q times a body's half-size. Single precision rounds such a phase by 1e-4; a polyhedron's terms also cancel.
-_SINGLE_PHASE, _SINGLE_POLYHEDRON_PHASE = 2000, 300
+# Of q times a body's half-size. Single precision rounds such a phase by 1e-4; triangles and discs also cancel.
+_SINGLE_PHASE, _SINGLE_POLYHEDRON_PHASE, _SINGLE_SUMMED_PHASE = 2000, 300, 40
+_LEAST_SINGLE_LOSS = 1e-4
 _LARGEST_PHASE, _LARGEST_SUMMED_PHASE = 1e11, 1e6
 
 
@@ -39,6 +41,9 @@ class Model:
         reach, stack = Reach.of(scan, self.pixels, self.response.halo, sample.critical_k), sample.stack
         pieces = sample.cut(math.hypot(reach.in_plane, reach.z))
 
+        surfaces = {own.copies.geometry for _, group in pieces for own in group}
+        self.triangles = sum(len(surface.triangles) for surface in surfaces if isinstance(surface, Surface))
+
         rough = np.flatnonzero(stack.diffuse.astype(bool) & (stack.roughness > 0))
         wanted = np.zeros(len(stack), bool)
         wanted[np.concatenate([rough, rough + 1, *(own.layers for _, group in pieces for own in group)])] = True
@@ -49,7 +54,8 @@ class Model:
         turns = [turns_of(population, reach) for population, _ in pieces]
         reaches = [reach.in_all_directions(count) if count > 1 else reach for count in turns]
         large = [_has_large_phases(*group, own) for group, own in zip(pieces, reaches, strict=True)]
-        self.double = settings.precision == "double" or sample.growth > slicing.SINGLE_GROWTH or any(large)
+        delicate = sample.growth > slicing.SINGLE_GROWTH or any(large) or _has_clear_film(self.media)
+        self.double = settings.precision == "double" or delicate
         """Of the amplitudes. The result may still be stored in single precision."""
         self.ensembles = []
         fading: Floats = sample.fading[stack.materials]
@@ -82,6 +88,15 @@ def _interfaces(slots: Slots, rough: NDArray[np.intp]) -> list[RoughInterface]:
     ]
 
 
+def _has_clear_film(media: Media) -> bool:
+    """At the critical angle of a film that hardly absorbs, its two waves grow large and cancel."""
+    films = np.flatnonzero(media.slots.of_layers[1:-1] >= 0) + 1
+    if not len(films):
+        return False
+    layers = (media.of_layers(colour) for colour in {0, len(media.susceptibilities) - 1})
+    return any((own[films].imag < _LEAST_SINGLE_LOSS * np.abs(own[films].real - own[0].real)).any() for own in layers)
+
+
 def _has_large_phases(population: Population, all_pieces: Sequence[Pieces], reach: Reach) -> bool:
     """Too large for single precision. Beyond double precision, it raises."""
     found = False
@@ -94,5 +109,6 @@ def _has_large_phases(population: Population, all_pieces: Sequence[Pieces], reac
                 f"has a particle whose half-size times the largest q is {phase:.3g}; the limit is {limit:g}",
             )
         is_plain = copies.form == "polyhedron" and copies.details[0, 1] - copies.details[0, 0] <= FEW_TRIANGLES
-        found |= phase > (_SINGLE_POLYHEDRON_PHASE if is_plain else _SINGLE_PHASE)
+        single = _SINGLE_SUMMED_PHASE if copies.form in SUMMED_FORMS else _SINGLE_PHASE
+        found |= phase > (_SINGLE_POLYHEDRON_PHASE if is_plain else single)
     return found

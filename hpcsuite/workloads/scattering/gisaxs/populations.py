@@ -64,6 +64,8 @@ def populations_of(structure: Structure, key: str, forms: Forms, materials: Mate
     for number, particle in enumerate(structure.particles):
         with within(f"{key}.particles.{number}"):
             variants = Variants(particle, forms, materials)
+        if particle.weight == 0:
+            continue  # it must not count among the heights that averaging spans
         first = sum(map(len, weights))
         weights.append(variants.weights * particle.weight)
         bodies += [replace(copies, variants=copies.variants + first) for copies in variants.bodies]
@@ -72,6 +74,8 @@ def populations_of(structure: Structure, key: str, forms: Forms, materials: Mate
     order, shares = structure.order, np.concatenate(weights)
     population = Population(key, order, _rule_of(structure), 0, shares / shares.sum(), bodies)
     density = _own_density(population) if structure.density is None else structure.density
+    if density == 0:
+        return []
     population = replace(population, density=density)
     return _crystal(population, order) if isinstance(order, Lattice3D) else [population]
 

@@ -18,7 +18,7 @@ _GRAIN = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Noise:
-    seed: Annotated[int, Bounds(at_least=0), Bounds(below=2**64)] = 0
+    seed: Annotated[int, Bounds(at_least=0)] = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from hpcsuite.backend import Program
 from hpcsuite.job import Job, SettingError
 from hpcsuite.result.contents import Annex, ArraySpec, Formula
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.formulas import formula_stage
 from hpcsuite.workloads.parcels import Catalog
 from hpcsuite.workloads.scattering.gisaxs import order, programs, response, roughness
 from hpcsuite.workloads.scattering.gisaxs.curves import Curves
@@ -58,6 +59,8 @@ class Gisaxs(Workload[Settings, Plan]):
         variants = sum(len(population.weights) for population in sample.populations)
         self._summary = f"{_counted(len(sample.stack), 'layer')}, {_counted(variants, 'kind')} of particle"
         doubts = roughness_notices(settings.layers)
+        if isinstance(self._output, Images):
+            doubts += self._output.doubts()
         if isinstance(settings.detector, Specular):
             if settings.structures and not settings.averaging:
                 doubts.append(SettingError("structures", "change the specular beam only with averaging"))
@@ -73,8 +76,9 @@ class Gisaxs(Workload[Settings, Plan]):
 
     def forecast(self, plan: Plan) -> Forecast:
         specs = [*self.arrays(plan).values(), *(formula.spec for formula in self.formulas().values())]
-        units = self._output.stage(self._signal, plan).units
-        return Forecast(f"{units:,}", self._output.memory(plan), sum(spec.size_in_bytes for spec in specs))
+        stages = self._output.stage(self._signal, plan), formula_stage(self.formulas())
+        units = ", then ".join(f"{stage.name}: {stage.units:,}" for stage in stages)
+        return Forecast(units, self._output.memory(plan), sum(spec.size_in_bytes for spec in specs))
 
     def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
         return {self._signal: ArraySpec(self._output.shape, self._output.dtype)}

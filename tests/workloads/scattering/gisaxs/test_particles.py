@@ -217,3 +217,39 @@ def test_the_specular_pixel_has_no_singularity(backend_name, name, precision):
         exits, _ = oracle.angular_pixels(detector)
         sizes = np.radians((detector["alpha_f"]["max"] - detector["alpha_f"]["min"]) / 3) * np.radians(width / 1.5)
         assert_close(image(description, backend_name), oracle.image(description, exits=(exits, sizes * exits[0])), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        angular(11, 61, (0, 30), (-152, 152)),
+        {
+            "type": "flat",
+            "distance": 40,
+            "pixel_size": 4,
+            "columns": 10,
+            "rows": 80,
+            "beam_position": {"left": 5, "bottom": 5},
+        },
+    ],
+    ids=["angular", "flat"],
+)
+def test_voxels_on_a_wide_detector(backend_name, tmp_path, detector):
+    np.save(tmp_path / "full.npy", np.ones((2, 4, 4), bool))
+    voxels = {"type": "voxels", "file": str(tmp_path / "full.npy"), "voxel_size": [15, 15, 1]}
+    expected = image(job(gold({"type": "box", "length": 60, "width": 60, "height": 2}), detector=detector))
+    assert_close(image(job(gold(voxels), detector=detector), backend_name), expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("particle", "layers", "alpha_i"),
+    [
+        (gold({"type": "sphere", "radius": 400}, z=-20), [VACUUM, {"material": SILICON}], 0.3),
+        (gold({"type": "cone", "radius": 400, "height": 400, "base_angle": 60}), [VACUUM], 0.3),
+        (gold(SHAPES["sphere"], z=-30), film(60, material={"delta": 3e-6}), 0.14034545930844144),
+    ],
+    ids=["cut sphere", "cone", "critical angle"],
+)
+def test_single_precision_holds_where_terms_cancel(backend_name, particle, layers, alpha_i):
+    description = job(particle, layers=layers, beam={"alpha_i": alpha_i})
+    assert_close(image(description | {"precision": "single"}, backend_name), image(description), 1e-4, 1e-14)

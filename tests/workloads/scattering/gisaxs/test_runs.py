@@ -87,8 +87,10 @@ def test_a_mesh_that_changes_between_calls_is_read_again(tmp_path):
         (job(gold(CYLINDER), layers=film(0.4, roughness=0.5)), r"layers\[1\].thickness is 0.4 nm, less than the rough"),
         (job(), "nothing scatters"),
         (job(gold(CYLINDER), detector={"type": "specular"}), "only with averaging"),
+        (job(gold(CYLINDER), detector=angular(alpha=(-2, -1))), "below the horizon"),
+        (job(gold(CYLINDER, random_orientations=4), detector=angular(1, 1)), "triangles, so every pixel is slow"),
     ],
-    ids=["roughness", "empty", "specular"],
+    ids=["roughness", "empty", "specular", "dark", "slow"],
 )
 def test_notices(description, phrase):
     with pytest.warns(UserWarning, match=phrase):

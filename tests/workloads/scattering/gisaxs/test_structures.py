@@ -188,3 +188,14 @@ def test_unlike_particles_on_a_lattice(backend_name):
         crystal(particle, keys, layers=layers, structure={"approximation": "local_monodisperse"}), backend_name
     )
     assert_close(found, image(job(*pure, layers=layers, structure={"density": density})), 1e-8)
+
+
+def test_absent_particles_are_not_averaged():
+    tall, keys = gold(CYLINDER | {"height": 40}), {"averaging": {"slices": 1}}
+    plain = job(gold(CYLINDER), **keys)
+    for same in (
+        job(gold(CYLINDER), tall | {"weight": 0}, **keys),
+        job(gold(CYLINDER, distributions={"shape.height": listed(8, 40, weights=[1, 0])}), **keys),
+        plain | {"structures": [*plain["structures"], {"density": 0, "particles": [tall]}]},
+    ):
+        assert_close(image(same), image(plain), 1e-12)

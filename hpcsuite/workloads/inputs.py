@@ -1,4 +1,4 @@
-"""The queries' file and the database's files, all made readable by byte range.
+"""A job's sequence files, all made readable by byte range.
 
 A plain file is read where it is. A compressed file or a pipe is unpacked once, by one rank, into parcels.
 """
@@ -17,9 +17,12 @@ from hpcsuite.workloads.contract import Compute, Context, Stage, piece_bytes
 from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket, first_rows
 
 _STAGE = "unpacking"
+_TYPICAL_COMPRESSION = 3
 
 
-class _Unpacked:
+class JoinedParcels:
+    """Parcels of bytes, read as one file."""
+
     def __init__(self, context: Context, name: str, tickets: Sequence[Ticket]) -> None:
         self._context, self._tickets = context, tickets
         self._starts = np.array(first_rows(tickets))
@@ -38,8 +41,6 @@ class _Unpacked:
 
 @dataclass(frozen=True)
 class Inputs:
-    """File 0 holds the queries."""
-
     paths: tuple[Path, ...]
     lines: bool
     plain: dict[Path, PlainFile]
@@ -83,6 +84,13 @@ class Inputs:
             for path in self.paths
         ]
 
+    def estimated_sizes(self) -> list[int]:
+        """Before unpacking."""
+        plain = self.plain
+        return [
+            plain[path].size if path in plain else _TYPICAL_COMPRESSION * path.stat().st_size for path in self.paths
+        ]
+
     def file_starts(self) -> NDArray[np.int64]:
         """Where each file starts in the bytes of all of them end to end, by which hits name their records."""
         return starts_of(np.array(self.sizes()))
@@ -90,7 +98,7 @@ class Inputs:
     def open(self, context: Context, file: int) -> SequenceFile:
         path = self.paths[file]
         source: ByteSource = (
-            self.plain[path] if path in self.plain else _Unpacked(context, str(path), self.tickets[path])
+            self.plain[path] if path in self.plain else JoinedParcels(context, str(path), self.tickets[path])
         )
         return SequenceFile(source, self.lines)
 

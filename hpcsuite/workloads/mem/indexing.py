@@ -1,0 +1,162 @@
+"""The index of each segment of the reference: who builds it, where it is kept, and how a rank gets it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.backend import Array, Backend
+from hpcsuite.backend.primitives import running_maxima
+from hpcsuite.sequences.prefix_table import build_prefix_table, table_size
+from hpcsuite.sequences.suffix_array import build_suffix_array
+from hpcsuite.workloads.contract import Compute, Context, Stage
+from hpcsuite.workloads.mem.clock import Clock
+from hpcsuite.workloads.mem.index_file import IndexFile, write_index
+from hpcsuite.workloads.mem.plan import OVERLAP, Room, even_ranges, longest_segment
+from hpcsuite.workloads.mem.programs import TEXTS
+from hpcsuite.workloads.mem.reference import OpenReference, Reference
+from hpcsuite.workloads.mem.texts import Text
+from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+
+STAGE = "indexing"
+RESIDENT_BYTES_PER_LETTER = 18
+_ARRAYS = ("suffixes", "lcp", "table")
+_CROWD = 256  # suffixes with one key, beyond which it pays to pass over those with like letters before them
+
+
+@dataclass(frozen=True)
+class Segment:
+    owned: range
+    """The places in the reference at which its matches start."""
+    text: Text
+    arrays: Sequence[Array]
+    contexts: Array | None
+
+
+@dataclass(frozen=True)
+class Indexing:
+    """With neither `file` nor `tickets`, each rank builds the index for itself, which is quicker than to share it."""
+
+    reference: Reference
+    segment_letters: int
+    file: Path | None = None
+    tickets: Mapping[str, Sequence[Ticket]] = field(default_factory=dict)
+
+    @cached_property
+    def ranges(self) -> list[range]:
+        return even_ranges(self.reference.size, self.segment_letters)
+
+    def building_stage(self) -> Stage:
+        def start(context: Context) -> Compute:
+            backend, reference, clock = context.backend, OpenReference(context, self.reference), Clock(context.backend)
+            step = Room.of(context.budget, backend).piece_bytes // 4
+
+            def build(number: int) -> Iterator[Parcel]:
+                # A run that resumes under a smaller budget leaves the rest to the search, in smaller segments.
+                if len(self.ranges[number]) <= longest_segment(context.budget):
+                    with clock.timing("indexing"):
+                        arrays = _built(context, _text_of(reference, self.ranges[number]))
+                    for name, array in zip(_ARRAYS, arrays, strict=True):
+                        yield from (
+                            Parcel(name, backend.download(array[k : k + step])) for k in range(0, len(array), step)
+                        )
+                    yield clock.parcel()
+
+            return build
+
+        return Stage(
+            STAGE, len(self.ranges), start, "letters", lambda unit: len(self.ranges[unit]), self.reference.size
+        )
+
+    def after_building(self, catalog: Catalog) -> "Indexing":
+        units = range(len(self.ranges))
+        tickets = {f"{name} {unit}": catalog.tickets(STAGE, name, [unit]) for unit in units for name in _ARRAYS}
+        return replace(self, tickets=tickets if all(tickets.values()) else {})
+
+    def saving_stage(self, path: Path) -> Stage:
+        def save(context: Context) -> Iterator[Parcel]:
+            arrays = ((name, self.parts(context, name)) for name in self.tickets)
+            write_index(path, self.reference.digest, self.reference.size, self.segment_letters, arrays)
+            yield from ()
+
+        size = sum(ticket.size for tickets in self.tickets.values() for ticket in tickets)
+        return Stage("saving the index", 1, lambda context: lambda _: save(context), "bytes", lambda _: size, size)
+
+    def parts(self, context: Context, name: str) -> Iterator[NDArray[np.uint32]]:
+        step = Room.of(context.budget, context.backend).piece_bytes // 4
+        for ticket in self.tickets[name]:
+            for first in range(0, ticket.rows, step):
+                yield context.fetch(ticket, np.uint32, first, min(first + step, ticket.rows))
+
+
+class Segments:
+    """Keeps as many on the device as there is room for. They are visited in turn, so those are the first ones."""
+
+    def __init__(
+        self, context: Context, indexing: Indexing, reference: OpenReference, room: Room, clock: Clock
+    ) -> None:
+        self._context, self._reference, self._room, self._clock = context, reference, room, clock
+        fitting = room.index_bytes // (RESIDENT_BYTES_PER_LETTER * (len(indexing.ranges[-1]) + OVERLAP))
+        self._is_stored = bool(indexing.file or indexing.tickets) and fitting > 0
+        if not self._is_stored:
+            indexing = Indexing(indexing.reference, longest_segment(context.budget))
+            fitting = 1
+        self._indexing, self.ranges = indexing, indexing.ranges
+        self._most_kept = fitting if fitting >= len(self.ranges) else fitting - 1
+        self._kept: dict[int, Segment] = {}
+
+    def get(self, number: int, step: int) -> Segment:
+        """`step` is that of the search, and always the same."""
+        if number in self._kept:
+            return self._kept[number]
+        with self._clock.timing("indexing"):
+            text = _text_of(self._reference, self.ranges[number])
+            arrays = self._loaded(number, text.size) if self._is_stored else _built(self._context, text)
+            segment = Segment(self.ranges[number], text, arrays, _contexts(self._context.backend, text, arrays, step))
+        if number < self._most_kept:
+            self._kept[number] = segment
+        return segment
+
+    def _loaded(self, number: int, size: int) -> list[Array]:
+        backend, arrays = self._context.backend, []
+        for name, length in zip(_ARRAYS, (size, size, table_size(size)), strict=True):
+            arrays.append(backend.empty([length], np.uint32))
+            at, key = 0, f"{name} {number}"
+            with self._context.reading():
+                for part in (
+                    self._file.parts(key, self._room.piece_bytes)
+                    if self._file
+                    else self._indexing.parts(self._context, key)
+                ):
+                    backend.fill(arrays[-1][at : at + len(part)], part)
+                    at += len(part)
+        return arrays
+
+    @cached_property
+    def _file(self) -> IndexFile | None:
+        indexing = self._indexing
+        return IndexFile(indexing.file, indexing.reference.digest, indexing.segment_letters) if indexing.file else None
+
+
+def _text_of(reference: OpenReference, owned: range) -> Text:
+    """The letter before shows whether a match starts at the first place."""
+    return reference.text(owned.start - 1, owned.stop + OVERLAP)
+
+
+def _built(context: Context, text: Text) -> list[Array]:
+    index = build_suffix_array(context.backend, text.letters, text.size, context.check_stop)
+    return [index.suffixes, index.lcp, build_prefix_table(context.backend, text.letters, index)]
+
+
+def _contexts(backend: Backend, text: Text, arrays: Sequence[Array], step: int) -> Array | None:
+    module, (suffixes, _, table), crowded = backend.module(TEXTS), arrays, backend.zeros([1], np.uint32)
+    module.launch("find_crowds", len(table) - 1, table, _CROWD, crowded, grain=1 << 16)
+    if not backend.download(crowded)[0]:
+        return None
+    contexts = backend.empty([text.size], np.uint32)
+    module.launch("mark_contexts", text.size, text.letters, suffixes, text.size, step, contexts)
+    running_maxima(backend, contexts)
+    return contexts

@@ -1,0 +1,189 @@
+// Finds the matches that start within a box: a range of places in the query's text by one in the reference's.
+// SEARCH is all_matches, longest_matches or border_matches. Matches come in no order. One that runs into the end of a
+// text is open: it goes to a list of its own, to be followed further.
+#include "../../../sequences/kernels/prefix_table.h"
+#include "texts.h"
+
+constexpr int BATCH = ON_GPU ? 1 : CPU_BATCH;
+
+// The counter goes on past the capacity, and so tells how much room would have been needed.
+struct List {
+  Match* rows;
+  u64* counter;
+  i64 capacity;
+#if ON_GPU
+  INLINE void add(Match match) {
+    if (i64 place = atomicAdd(counter, 1ull); place < capacity) rows[place] = match;
+  }
+  INLINE void flush() {}
+#else
+  // Threads that took turns at the counter for each match would spend their time on that.
+  static constexpr int ROOM = 256;
+  Match held[ROOM];
+  int count = 0;
+  INLINE void add(Match match) {
+    held[count++] = match;
+    if (count == ROOM) flush();
+  }
+  void flush() {
+    i64 place = count ? __atomic_fetch_add(counter, count, __ATOMIC_RELAXED) : 0;
+    for (int k = 0; k < count && place + k < capacity; k++) rows[place + k] = held[k];
+    count = 0;
+  }
+#endif
+};
+
+struct Range { u32 first, end; };
+
+struct Finder {
+  const Text reference, query;
+  const u32 *suffixes, *lcp, *table, *contexts;  // no contexts where no key has many suffixes
+  const i32 prefix_letters, seed, step;
+  const i64 min_length;
+  const Match low, high, origin;  // the box's corners within the texts, and where the texts begin
+  List closed, open;
+
+  INLINE bool owns(i64 q, i64 r) const {
+    return q >= low.query && q < high.query && r >= low.reference && r < high.reference;
+  }
+
+  INLINE void report(i64 q, i64 r, i64 length) {
+    const Match match{origin.query + q, origin.reference + r, length};
+    if (q + length == query.size || r + length == reference.size) open.add(match);
+    else if (length >= min_length) closed.add(match);
+  }
+
+  INLINE Range bucket(i64 q) const {
+    const Keys keys = keys_of(query.letters + q, seed, prefix_letters);
+    return {table[keys.first], table[keys.last + 1]};
+  }
+
+  // The suffixes that agree with the query for `depth` letters, out of some that do for `known`.
+  // If there are none, `longest` is the most that any does.
+  INLINE Range narrowed(Range range, i64 q, i64 known, i64 depth, i64& longest) const {
+    u32 first = range.first, end = range.end;
+    i64 below = known, above = known;
+    auto length_at = [&](u32 i, i64 from) {
+      return from + agree_ahead(reference, suffixes[i] + from, query, q + from, depth - from);
+    };
+    while (first < end) {
+      const u32 middle = first + (end - first) / 2;
+      const i64 length = length_at(middle, least(below, above));
+      if (length < depth && reference.letters[suffixes[middle] + length] < query.letters[q + length])
+        first = middle + 1, below = length;
+      else
+        end = middle, above = length;
+    }
+    longest = most(below, above);
+    if (above < depth) return {first, first};
+
+    // Most strings occur only a few times, and the LCP array then shows their end at once.
+    for (end = first + 1; end < least(range.end, first + 8); end++)
+      if (lcp[end] < depth) return {first, end};
+    for (u32 beyond = range.end; end < beyond;) {
+      const u32 middle = end + (beyond - end) / 2;
+      if (length_at(middle, known) == depth) end = middle + 1;
+      else beyond = middle;
+    }
+    return {first, end};
+  }
+
+  INLINE u32 next_context(u32 i) const { return contexts ? reference.size - contexts[reference.size - 1 - i] : i + 1; }
+
+  // The first suffix from i on that the query does not also match one letter earlier.
+  INLINE u32 next_start(u32 i, u32 end, i64 q) const {
+    while (i < end && reference.letters[suffixes[i] - 1ll] == query.letters[q - 1]) i = next_context(i);
+    return i;
+  }
+
+  // Every match that is long enough holds a seed at one of each `step` places. The first of those reports it.
+  INLINE void all_matches(i64 q, Range range) {
+    i64 ahead;
+    range = narrowed(range, q, 0, seed, ahead);
+    ahead = -1;
+    for (u32 i = range.first; i < range.end;) {
+      const i64 r = suffixes[i], behind = common_suffix(reference.letters + r, query.letters + q, step);
+      if (behind == step || !owns(q - behind, r - behind)) {
+        i = behind == step ? next_context(i) : i + 1, ahead = -1;
+        continue;
+      }
+      // The suffix before agreed for `ahead` letters, and this one parts from it after lcp[i].
+      if (ahead >= 0 && lcp[i] != ahead) {
+        ahead = least<i64>(ahead, lcp[i]);
+      } else {
+        ahead = most<i64>(ahead, seed);
+        ahead += agree_ahead(reference, r + ahead, query, q + ahead);
+      }
+      report(q - behind, r - behind, behind + ahead);
+      i++;
+    }
+  }
+
+  // Only the longest match that starts here can be unique, and two of that length are enough to show that it is not.
+  // The search deepens by stages, and stops once all that is left has begun earlier. It would otherwise follow a long
+  // match to its end from each of its letters.
+  INLINE void longest_matches(i64 q, Range range) {
+    i64 depth = seed, longest;
+    range = narrowed(range, q, 0, depth, longest);
+    for (;; depth *= 16) {
+      if (next_start(range.first, range.end, q) >= range.end) return;
+      if (range.end - range.first == 1) {
+        longest = depth + agree_ahead(reference, suffixes[range.first] + depth, query, q + depth);
+        break;
+      }
+      const Range deeper = narrowed(range, q, depth, 16 * depth, longest);
+      if (deeper.first == deeper.end) {
+        if (i64 unused; longest > depth) range = narrowed(range, q, depth, longest, unused);
+        break;
+      }
+      range = deeper;
+    }
+    // Where the query's text ends first, any of them may turn out to be the longest.
+    i64 wanted = q + longest == query.size ? UNLIMITED : 2;
+    for (u32 i = range.first; wanted && (i = next_start(i, range.end, q)) < range.end; i++)
+      if (const i64 r = suffixes[i]; owns(q, r) && r + longest < reference.size) report(q, r, longest), wanted--;
+  }
+
+  // Those that run into the end of the reference's text, which longest_matches cannot rank.
+  INLINE void border_matches(i64 end, Range) {
+    const i64 length = agree_behind(reference, reference.size, query, end);
+    if (owns(end - length, reference.size - length)) report(end - length, reference.size - length, length);
+  }
+};
+
+// An item is BATCH places of the query, `step` apart.
+KERNEL(find, const u8* reference, const u32* reference_runs, i64 reference_size, i64 reference_start,
+       const u8* query, const u32* query_runs, i64 query_size, i64 query_start, const u32* suffixes, const u32* lcp,
+       const u32* table, const u32* contexts, i32 has_contexts, i32 prefix_letters, i32 seed, i32 step, i64 min_length,
+       i64 query_low, i64 query_high, i64 reference_low, i64 reference_high, i64 places, i64* closed,
+       i64 closed_capacity, i64* open, i64 open_capacity, u64* counters) {
+  Finder finder{{reference, reference_runs, reference_size}, {query, query_runs, query_size}, suffixes, lcp, table,
+                has_contexts ? contexts : nullptr, prefix_letters, seed, step, min_length, {query_low, reference_low},
+                {query_high, reference_high}, {query_start, reference_start},
+                {(Match*)closed, counters, closed_capacity}, {(Match*)open, counters + 1, open_capacity}};
+  FOR_EACH(item) {
+    const i64 first = query_low + item * BATCH * step, count = least<i64>(BATCH, places - item * BATCH);
+    Range ranges[BATCH] = {};
+#if SEEDED
+#if !ON_GPU
+    // Each step waits for memory, so a batch takes it together.
+    for (int k = 0; k < count; k++)
+      __builtin_prefetch(table + keys_of(query + first + k * step, seed, prefix_letters).first);
+#endif
+    for (int k = 0; k < count; k++) {
+      ranges[k] = finder.bucket(first + k * step);
+#if !ON_GPU
+      __builtin_prefetch(suffixes + ranges[k].first);
+#endif
+    }
+#if !ON_GPU
+    for (int k = 0; k < count; k++)
+      for (u32 i = ranges[k].first; i < least(ranges[k].end, ranges[k].first + 4); i++)
+        __builtin_prefetch(reference + suffixes[i]);
+#endif
+#endif
+    for (int k = 0; k < count; k++)
+      if (!SEEDED || ranges[k].first < ranges[k].end) finder.SEARCH(first + k * step, ranges[k]);
+  }
+  finder.closed.flush(), finder.open.flush();
+}

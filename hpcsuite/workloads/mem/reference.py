@@ -1,0 +1,127 @@
+"""The reference: its records end to end, each followed by a separator. One stage packs it into parcels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from hpcsuite.backend import Array
+from hpcsuite.errors import InputError
+from hpcsuite.sequences import DeviceReader
+from hpcsuite.sequences.records import starts_of
+from hpcsuite.workloads.contract import Context, Stage
+from hpcsuite.workloads.inputs import Inputs, JoinedParcels
+from hpcsuite.workloads.mem.index_file import saved_segment_letters
+from hpcsuite.workloads.mem.plan import Room
+from hpcsuite.workloads.mem.programs import PADDING
+from hpcsuite.workloads.mem.records import Labels, number_type
+from hpcsuite.workloads.mem.texts import FORWARD, REFERENCE_SEPARATOR, Blocks, Text, laid_out, letter_codes
+from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+
+STAGE = "reference"
+LONGEST_REFERENCE = 1 << 36
+
+
+def packing_stage(inputs: Inputs, index: Path | None) -> Stage:
+    size = inputs.sizes()[0]
+    return Stage(STAGE, 1, lambda context: lambda _: _packed(context, inputs, index), "bytes", lambda _: size, size)
+
+
+def _packed(context: Context, inputs: Inputs, index: Path | None) -> Iterator[Parcel]:
+    backend, file, room = context.backend, inputs.open(context, 0), Room.of(context.budget, context.backend)
+    codes, digest, size, length = backend.upload(letter_codes("any")), xxhash.xxh3_64(), 0, 0
+    for records, goes_on in DeviceReader(backend, min(room.text_bytes, room.piece_bytes)).parts(
+        file, 0, file.source.size
+    ):
+        blocks = Blocks(records.starts, records.count, FORWARD)
+        padded = laid_out(backend, records.letters, blocks, codes, REFERENCE_SEPARATOR)
+        if len(padded) > 2 * PADDING + goes_on:
+            letters = backend.download(padded[PADDING : len(padded) - PADDING - goes_on])
+            digest.update(letters.data)
+            if (size := size + len(letters)) >= LONGEST_REFERENCE:
+                raise InputError(f"{file.source.name}: has more than {LONGEST_REFERENCE:,} letters, which is the limit")
+            yield Parcel("letters", letters)
+        if not records.continues:
+            labels, length = Labels.of(records), 0
+        length += len(records.letters)
+        if not goes_on:
+            whole = labels.with_length(backend, length) if records.continues else labels
+            yield from whole.parcels(backend, "references", room.piece_bytes)
+    if size == 0:
+        raise InputError(f"{file.source.name}: holds no sequences")
+    # Decided here, once, so that every rank and a resumed run take the same way.
+    saved = saved_segment_letters(index, digest.intdigest(), size) if index else None
+    notes = {"digest": digest.intdigest(), **({} if saved is None else {"saved_segment_letters": saved})}
+    yield Parcel("summary", np.empty(0, np.uint8), notes)
+
+
+@dataclass(frozen=True)
+class Reference:
+    letters: list[Ticket]
+    records: list[Ticket]
+    names: list[Ticket]
+    digest: int
+    saved_segment_letters: int | None
+    """Of the saved index: 0 if it is stale, and None if there is none."""
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Reference":
+        *parts, (summary,) = (
+            catalog.tickets(STAGE, kind) for kind in ("letters", "references", "references names", "summary")
+        )
+        return cls(parts[0], parts[1], parts[2], summary.notes["digest"], summary.notes.get("saved_segment_letters"))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(ticket.rows for ticket in self.letters)
+
+    @property
+    def count(self) -> int:
+        return sum(ticket.notes["count"] for ticket in self.records)
+
+
+class OpenReference:
+    """On one rank."""
+
+    def __init__(self, context: Context, reference: Reference) -> None:
+        self._context, self._reference, self.size = context, reference, reference.size
+        self._letters = JoinedParcels(context, "the reference", reference.letters)
+        self._step = Room.of(context.budget, context.backend).piece_bytes
+
+    def text(self, start: int, end: int) -> Text:
+        backend, start, end = self._context.backend, max(start, 0), min(end, self.size)
+        padded = backend.zeros([end - start + 2 * PADDING], np.uint8)
+        for at in range(start, end, self._step):
+            letters = self._letters.read(at, min(self._step, end - at))
+            backend.fill(padded[PADDING + at - start :][: len(letters)], letters)
+        return Text.of(backend, padded, end - start, start)
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """[2, record]: the lengths, and the sizes of the names."""
+        parts = (self._context.fetch(ticket, number_type(ticket.notes["wide"])) for ticket in self._reference.records)
+        return np.concatenate([part.reshape(2, -1) for part in parts], 1, dtype=np.int64)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Of the records, on the device."""
+        return self._context.backend.upload(starts_of(self.sizes[0] + 1)[:-1])
+
+    @cached_property
+    def names(self) -> tuple[Array, Array]:
+        """Their bytes and starts, on the device."""
+        names = JoinedParcels(self._context, "the names", self._reference.names)
+        upload = self._context.backend.upload
+        return upload(np.append(names.read(0, names.size), np.uint8(0))), upload(starts_of(self.sizes[1]))
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.sizes[0].max())
+
+    @cached_property
+    def longest_name(self) -> int:
+        return int(self.sizes[1].max())

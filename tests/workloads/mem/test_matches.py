@@ -1,0 +1,139 @@
+"""The search against brute force, with segments, windows and buffers far smaller than any budget gives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hpcsuite
+from hpcsuite.cli import mummer
+from hpcsuite.cli.arguments import parse_arguments
+from hpcsuite.workloads.mem import indexing, plan, reference
+from tests.workloads.mem import oracle
+from tests.workloads.mem.jobs import DEFAULTS, job_of, patchwork, random_letters, rows_of
+
+KINDS = ("all", "unique_in_reference", "unique")
+FLAGS = {"all": "-maxmatch", "unique_in_reference": "-mumreference", "unique": "-mum"}
+
+
+def shrink(monkeypatch, segment, **room):
+    original = plan.Room.of
+    monkeypatch.setattr(plan, "_LONGEST_SEGMENT", segment)
+    monkeypatch.setattr(plan.Room, "of", lambda *arguments: replace(original(*arguments), **room))
+
+
+def random_case(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    source = patchwork(random, random_letters(random, 900), 900)
+    references = [patchwork(random, source, size) for size in random.choice([0, 5, 300, 1100], random.integers(1, 4))]
+    queries = [patchwork(random, source, size) for size in random.choice([0, 30, 200, 900], random.integers(1, 5))]
+    references, queries = [*references, source], [*queries, source[100:] if seed % 2 else ""]
+    settings = {
+        "min_length": int(random.choice([5, 8, 13, 20, 70, 300])),
+        "matches": KINDS[seed % 3],
+        "strands": str(random.choice(["both", "both", "forward", "reverse"])),
+        "letters": str(random.choice(["acgt", "any"])),
+    }
+    if seed % 4:
+        sizes = {
+            "text_bytes": [400, 5000],
+            "window_letters": [150, 700],
+            "matches": [256, 5000],
+            "piece_bytes": [3000, 1 << 20],
+        }
+        shrink(
+            monkeypatch,
+            int(random.choice([190, 900, 10**6])),
+            **{key: int(random.choice(own)) for key, own in sizes.items()},
+        )
+    return references, queries, settings
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_rows_equal_brute_force(backend_name, tmp_path, monkeypatch, seed):
+    references, queries, settings = random_case(seed, monkeypatch)
+    result = hpcsuite.run(job_of(tmp_path, references, queries, **settings), backend=backend_name)
+    np.testing.assert_array_equal(rows_of(result), oracle.rows(references, queries, **settings))
+    for group, prefix, records in (("queries", "q", queries), ("references", "r", references)):
+        assert list(result[f"{group}/length"]) == list(map(len, records))
+        assert list(result[f"{group}/name"]) == [f"{prefix}{number}" for number in range(len(records))]
+
+
+def printed(capfd, backend_name, job):
+    flags = [FLAGS[job["matches"]], "-l", str(job["min_length"]), "-F", "-L", "-s", "--backend", backend_name]
+    flags += {"both": ["-b", "-c"], "reverse": ["-r", "-c"], "forward": []}[job["strands"]] + ["-n"] * (
+        job["letters"] == "acgt"
+    )
+    mummer.execute(parse_arguments(["mummer", *flags, job["reference"], job["queries"]]))
+    return capfd.readouterr().out
+
+
+@pytest.mark.parametrize("seed", range(100, 118))
+def test_text_equals_brute_force(backend_name, tmp_path, monkeypatch, capfd, seed):
+    references, queries, settings = random_case(seed, monkeypatch)
+    found = printed(capfd, backend_name, job_of(tmp_path, references, queries, **settings))
+    assert found.splitlines() == oracle.text(references, queries, **settings).splitlines()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("letter", "AN")
+def test_more_matches_at_one_place_than_there_is_room_for(backend_name, tmp_path, monkeypatch, kind, letter):
+    references, queries = ["C" + letter * 700 + "G", letter * 650], ["T" + letter * 680, letter * 400 + "G"]
+    settings = DEFAULTS | {"matches": kind, "letters": "any", "strands": "forward", "min_length": 150}
+    shrink(monkeypatch, 800, text_bytes=300, window_letters=100, matches=256)
+    result = hpcsuite.run(job_of(tmp_path, references, queries, **settings), backend=backend_name)
+    np.testing.assert_array_equal(rows_of(result), oracle.rows(references, queries, **settings))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_the_shortest_lengths(backend_name, tmp_path, length):
+    random = np.random.default_rng(length)
+    references, queries = [random_letters(random, 1100, "AAACGTN")], [random_letters(random, 40, "ACGTTN*")]
+    settings = DEFAULTS | {"min_length": length, "letters": "any"}
+    result = hpcsuite.run(job_of(tmp_path, references, queries, **settings), backend=backend_name)
+    np.testing.assert_array_equal(rows_of(result), oracle.rows(references, queries, **settings))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("memory", [None, "16M"])
+def test_gaps_of_n_and_a_match_as_long_as_the_genome(backend_name, tmp_path, kind, memory):
+    """Comparing every pair of places in the gaps would take hours."""
+    random, gap = np.random.default_rng(0), 150_000
+    genome = random_letters(random, 200_000) + "N" * gap + random_letters(random, 200_000)
+    job = job_of(tmp_path, [genome], [genome], matches=kind, letters="any", strands="forward", min_length=30)
+    shifts = np.arange(1, gap - 29) if kind == "all" else np.arange(0)
+    starts = np.concatenate([[(0, 0)], *(200_000 + np.outer(shifts, side) for side in ((0, 1), (1, 0)))])
+    expected = np.column_stack([starts, np.concatenate([[len(genome)], gap - shifts, gap - shifts])])
+    np.testing.assert_array_equal(rows_of(hpcsuite.run(job, backend=backend_name, memory=memory))[:, 3:], expected)
+
+
+def test_places_past_32_bits(backend_name, tmp_path, monkeypatch, capfd):
+    """The first record is made to begin with 2^33 letters that nothing matches."""
+    random, skipped = np.random.default_rng(1), 1 << 33
+    references = [random_letters(random, 900), random_letters(random, 500)]
+    queries = [references[0][100:800], references[1][7:60]]
+    settings = DEFAULTS | {"matches": "unique"}
+    opened, cut = reference.OpenReference.__init__, plan.even_ranges
+
+    def open_longer(self, context, own):
+        opened(self, context, own)
+        read = self._letters.read
+        self.size += skipped
+        self.sizes[0, 0] += skipped
+        self._letters.read = lambda at, count: np.append(
+            np.zeros(min(count, max(0, skipped - at)), np.uint8),
+            read(max(0, at - skipped), count - max(0, skipped - at)),
+        )
+
+    monkeypatch.setattr(reference.OpenReference, "__init__", open_longer)
+    monkeypatch.setattr(
+        indexing,
+        "even_ranges",
+        lambda *arguments: [range(own.start + skipped, own.stop + skipped) for own in cut(*arguments)],
+    )
+    shrink(monkeypatch, 300)
+    job = job_of(tmp_path, references, queries, **settings)
+    expected = oracle.rows(references, queries, **settings)
+    expected[expected[:, 1] == 0, 4] += skipped
+    np.testing.assert_array_equal(rows_of(hpcsuite.run(job, backend=backend_name)), expected)
+    assert f"  r0  {skipped + 101}         1       700\n" in printed(capfd, backend_name, job)
