@@ -95,7 +95,7 @@ def test_a_saved_index_is_reused_until_it_is_stale(backend_name, job, tmp_path, 
     assert_same(hpcsuite.run(with_index | other, **options), hpcsuite.run(job | other, backend="cpu"))
     assert (index.stat().st_ino, index.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
 
-    before = os.stat(job["reference"])
+    before = Path(job["reference"]).stat()
     oracle.write_fasta(Path(job["reference"]), "r", [GENOME[:25_000][::-1], GENOME[25_000:]])
     os.utime(job["reference"], ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.warns(UserWarning, match="has been built again"):
