@@ -72,7 +72,10 @@ class _Long(Batch):
         strand = REVERSE if block or self.blocks.strands == REVERSE else FORWARD
         start, end = max(0, along - behind), min(self.letters, along + ahead)
         self._file.seek(start if strand == FORWARD else self.letters - end)
-        letters = backend.upload(np.frombuffer(self._file.read(end - start), np.uint8))
+        letters, step = backend.empty([end - start], np.uint8), self._room.piece_bytes
+        for first in range(0, len(letters), step):
+            part = letters[first : first + step]
+            backend.fill(part, np.frombuffer(self._file.read(len(part)), np.uint8))
         blocks = Blocks(backend.upload(np.array([0, end - start], np.int64)), 1, strand)
         padded = laid_out(backend, letters, blocks, self._codes, QUERY_SEPARATOR)
         # Only the strand's true end counts as a separator. At any other, a match stays open.
