@@ -1,0 +1,1 @@
+"""Maps reads to a genome, and writes SAM or BAM."""
