@@ -132,6 +132,10 @@ class Backend(ABC):
     def download(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels launched so far. The result may share memory with `array`."""
 
+    def address(self, array: Array) -> int:
+        """Where kernels find a device array, or a part of a `staging` buffer, which then stays in host memory."""
+        return int(array.ctypes.data)
+
     def wait(self) -> None:  # noqa: B027
         """Until the kernels launched so far are done."""
 

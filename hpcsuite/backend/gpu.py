@@ -132,6 +132,9 @@ class GpuBackend(Backend):
         array.get(out=values)
         return values
 
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr) if isinstance(array, cupy.ndarray) else super().address(array)
+
     def wait(self) -> None:
         try:
             cupy.cuda.get_current_stream().synchronize()
