@@ -1,0 +1,74 @@
+// Keeps each read's best alignments, and lists the reads that need more work. Until the records are chosen, an
+// alignment's `quality` breaks ties, so that equal places are taken evenly, and always in the same way.
+#include "candidates.h"
+
+constexpr int LEAST_KEPT_SCORE = 18, LONGEST_FOR_NEIGHBOURS = 100;
+
+KERNEL(clear_reads, i32* active, i32* fewest, i32* outcomes) {
+  FOR_EACH(read) active[read] = read, fewest[read] = 1 << 30, ((Outcome*)outcomes)[read] = {0, 0};
+}
+
+INLINE bool is_same_place(const Alignment& a, const Alignment& b, int length) {
+  if (a.is_reverse != b.is_reverse || a.contig != b.contig || a.begin >= b.end || b.begin >= a.end) return false;
+  const i64 at_start = apart((i64)a.start - a.begin, (i64)b.start - b.begin);
+  const i64 at_end = apart((i64)a.start + a.span - a.end, (i64)b.start + b.span - b.end);
+  if (length <= LONGEST_SHORT_READ) return least(at_start, at_end) == 0 || most(at_start, at_end) <= length / 20;
+  const bool shares_letters = a.start < b.start + b.span && b.start < a.start + a.span;
+  return shares_letters && least(at_start, at_end) <= 20 + least(apart(a.begin, b.begin), apart(a.end, b.end)) / 8;
+}
+
+INLINE bool is_better(const Alignment& a, const Alignment& b) {
+  return a.merit != b.merit ? a.merit > b.merit : a.quality < b.quality;
+}
+
+INLINE int kept_with(Alignment* table, int count, const Alignment& found, int length) {
+  if (count == KEPT && !is_better(found, table[KEPT - 1])) return count;
+  for (int k = 0; k < count; k++)
+    if (table[k].merit >= found.merit && is_same_place(table[k], found, length)) return count;
+  int left = 0;
+  for (int k = 0; k < count; k++)
+    if (!is_same_place(table[k], found, length)) table[left++] = table[k];
+  int place = least(left, KEPT - 1);
+  for (; place > 0 && is_better(found, table[place - 1]); place--) table[place] = table[place - 1];
+  table[place] = found;
+  return least(left + 1, KEPT);
+}
+
+// An item is a slot. Places that a mate suggested win ties, so that they stay in a full table.
+KERNEL(keep_best, const u64* words, const i64* starts, const i32* active, const i32* firsts, const i64* candidates,
+       const i32* results, i32 are_rescued, i32* tables, i32* outcomes) {
+  FOR_EACH(slot) {
+    const i64 read = active[slot];
+    const Strand strand = Strands{words, starts}.of(read, 0);
+    int count = ((Outcome*)outcomes)[read].count;
+    for (int number = firsts[slot]; number < firsts[slot + 1]; number++) {
+      if (!((const Candidate*)candidates)[number].is_aligned()) continue;
+      Alignment found = ((const Alignment*)results)[number];
+      if (found.score < LEAST_KEPT_SCORE) continue;
+      const u64 mixed = (strand.words[0] * 0x9E3779B97F4A7C15 + 2ull * found.start + found.is_reverse) * 0xD6E8FEB86659FD93;
+      found.quality = ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93 >> 34) - (are_rescued << 30);
+      count = kept_with((Alignment*)tables + read * KEPT, count, found, strand.length);
+    }
+    ((Outcome*)outcomes)[read].count = count;
+  }
+}
+
+// Which reads go on to this round. An item is a read.
+KERNEL(mark_unresolved, const i64* starts, const i32* tables, const i32* outcomes, const i32* coverage, i32 round,
+       u32* marks) {
+  FOR_EACH(read) {
+    const int length = Strands{nullptr, starts}.length(read);
+    const int merit = ((const Outcome*)outcomes)[read].count ? ((const Alignment*)tables)[read * KEPT].merit : 0;
+    const Coverage* strands = (const Coverage*)coverage + 2 * read;
+    const int edits = (length - merit + MISMATCH) / (1 + MISMATCH);
+    // Every place with up to two more edits than the best must have been hit.
+    if (round == NEIGHBOURS) marks[read] = length <= LONGEST_FOR_NEIGHBOURS && 2 * merit < length;
+    else if (length > LONGEST_SHORT_READ) marks[read] = merit < 150;
+    else marks[read] = least(strands[0].regions, strands[1].regions) <= edits + 2;
+  }
+}
+
+// `marks` holds running sums.
+KERNEL(list_marked, const u32* marks, i32* active) {
+  FOR_EACH(read) if (marks[read] > (read ? marks[read - 1] : 0)) active[marks[read] - 1] = read;
+}

@@ -1,0 +1,21 @@
+"""The aligner's programs, and the constants that they share with the Python around them."""
+
+from pathlib import Path
+
+from hpcsuite.backend import Program, primitives
+
+ANCHORS = 8
+"""How many of its mate's alignments a read is looked for beside."""
+
+
+def _program(name: str) -> Program:
+    return Program(Path(__file__).parent / "kernels" / f"{name}.cu")
+
+
+SEEDS, CHAINS, FILTERS, TABLES = map(_program, ("seeds", "chains", "filters", "tables"))
+CHOICE = _program("choice").define(ANCHORS=ANCHORS)
+BANDS = tuple(_program("smith_waterman").define(BAND=band, BITS=f"u{band}") for band in (32, 64))
+
+
+def programs() -> list[Program]:
+    return [SEEDS, CHAINS, FILTERS, TABLES, CHOICE, *BANDS, *primitives.programs()]

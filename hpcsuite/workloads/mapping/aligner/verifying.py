@@ -1,0 +1,69 @@
+"""From candidates to each read's best alignments: the filters, and Smith-Waterman for what they leave."""
+
+import numpy as np
+
+from hpcsuite.backend import Array, Backend, Program
+from hpcsuite.backend.primitives import running_sums
+from hpcsuite.workloads.clock import Clock
+from hpcsuite.workloads.mapping.aligner import modules
+from hpcsuite.workloads.mapping.aligner.batch import Batch, Candidates, last_of, runs_within
+from hpcsuite.workloads.mapping.index import Genome
+
+_CPU_TRACE_WORDS = 1 << 20  # for each thread; more would leave its cache
+
+
+class Verifying:
+    def __init__(self, backend: Backend, genome: Genome, room: int, clock: Clock) -> None:
+        self._backend, self._genome, self._clock = backend, genome.fields, clock
+        self._trace_words = room // 4 if backend.name == "gpu" else min(room // 4, _CPU_TRACE_WORDS * backend.threads)
+
+    def filter(self, batch: Batch, candidates: Candidates) -> None:
+        launch, rows = self._backend.module(modules.FILTERS).launch, candidates.rows
+        texts = self._genome, batch.words, batch.starts
+        with self._clock.timing("kmer_filter"):
+            launch("align_without_gaps", len(rows), *texts, rows, candidates.results, batch.fewest, grain=512)
+            launch("count_words", len(rows), *texts, batch.fewest, rows, grain=512)
+        with self._clock.timing("myers"):
+            launch("count_edits", len(rows), *texts, rows, batch.fewest, grain=256)
+
+    def finish(self, batch: Batch, candidates: Candidates, are_rescued: bool) -> None:
+        backend, count = self._backend, len(candidates.rows)
+        with self._clock.timing("smith_waterman"):
+            marks = backend.empty([2, count], np.uint32)
+            arguments = batch.starts, batch.fewest, candidates.rows, count, marks, batch.states
+            backend.module(modules.FILTERS).launch("settle", count, *arguments)
+            running_sums(backend, marks.ravel())
+            before = 0
+            for band, own in zip(modules.BANDS, marks, strict=True):
+                if tasks := last_of(backend, own) - before:
+                    self._align(batch, candidates, band, own, before, tasks)
+                before += tasks
+        with self._clock.timing("choosing"):
+            backend.module(modules.TABLES).launch(
+                "keep_best",
+                len(candidates.active),
+                *(batch.words, batch.starts, candidates.active, candidates.firsts, candidates.rows, candidates.results),
+                *(int(are_rescued), batch.tables, batch.outcomes),
+                grain=256,
+            )
+
+    def _align(
+        self, batch: Batch, candidates: Candidates, band: Program, marks: Array, before: int, tasks: int
+    ) -> None:
+        backend, module = self._backend, self._backend.module(band)
+        numbers, sizes = backend.empty([tasks], np.int32), backend.empty([2 * tasks], np.int64)
+        module.launch("list_tasks", len(marks), batch.starts, candidates.rows, marks, before, tasks, numbers, sizes)
+        running_sums(backend, sizes)
+        trace_words = last_of(backend, sizes[:tasks])
+        first_cigar = batch.reserve_cigars(last_of(backend, sizes) - trace_words)
+        runs = list(runs_within(backend, sizes[:tasks], trace_words, self._trace_words))
+        traces = backend.empty([max(size for _, size in runs)], np.uint32)
+        for run, _ in runs:
+            module.launch(
+                "align",
+                len(run),
+                *(self._genome, batch.words, batch.starts, candidates.rows, candidates.keys, candidates.spots),
+                *(candidates.links, numbers, sizes, tasks, run.start, traces, first_cigar, batch.cigars),
+                candidates.results,
+                grain=4,
+            )
