@@ -12,8 +12,8 @@ from hpcsuite.backend import Array, Backend
 from hpcsuite.backend.primitives import running_maxima
 from hpcsuite.sequences.prefix_table import build_prefix_table, table_size
 from hpcsuite.sequences.suffix_array import build_suffix_array
+from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.contract import Compute, Context, Stage
-from hpcsuite.workloads.mem.clock import Clock
 from hpcsuite.workloads.mem.index_file import IndexFile, write_index
 from hpcsuite.workloads.mem.plan import OVERLAP, Room, even_ranges, longest_segment
 from hpcsuite.workloads.mem.programs import TEXTS

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcsuite.backend import Array, Backend
 from hpcsuite.sequences.device import fetch
-from hpcsuite.workloads.mem.clock import Clock
+from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mem.finding import Finder, Rows
 from hpcsuite.workloads.mem.ordering import Ordering
 from hpcsuite.workloads.mem.plan import OVERLAP, even_ranges

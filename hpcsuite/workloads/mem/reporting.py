@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcsuite.backend import Array, Backend
 from hpcsuite.backend.primitives import running_sums
-from hpcsuite.workloads.mem.clock import Clock
+from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mem.layout import Layout
 from hpcsuite.workloads.mem.matching import Run
 from hpcsuite.workloads.mem.programs import REPORT

@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.contract import Compute, Context, Stage
 from hpcsuite.workloads.inputs import Inputs
-from hpcsuite.workloads.mem.clock import Clock
 from hpcsuite.workloads.mem.finding import Finder
 from hpcsuite.workloads.mem.indexing import Indexing, Segments
 from hpcsuite.workloads.mem.layout import Layout

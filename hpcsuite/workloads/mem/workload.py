@@ -11,9 +11,10 @@ from hpcsuite.errors import InputError
 from hpcsuite.job import Job, format_bytes
 from hpcsuite.result.contents import Annex
 from hpcsuite.sequences import prefix_table, suffix_array
+from hpcsuite.workloads import clock
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
 from hpcsuite.workloads.inputs import Inputs
-from hpcsuite.workloads.mem import clock, indexing, programs, searching
+from hpcsuite.workloads.mem import indexing, programs, searching
 from hpcsuite.workloads.mem.index_file import check_index_path
 from hpcsuite.workloads.mem.indexing import Indexing
 from hpcsuite.workloads.mem.layout import Layout
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     import h5py
     from matplotlib.figure import Figure
 
+_ACTIVITIES = ("indexing", "parsing", "matching", "post_processing", "transfer")
 _LOADED_PER_BUILT = 2  # a segment that is only loaded may be so much longer than one that is built
 _MATCH_BYTES_PER_LETTER = 0.3  # about two matches for a read of 150
 
@@ -98,7 +100,7 @@ class Mem(Workload[Settings, Plan]):
     def annex(self, plan: Plan, catalog: Catalog) -> Annex:
         facts = {key: getattr(self.settings, key) for key in ("min_length", "matches", "strands", "letters")}
         times = [ticket for stage in (indexing.STAGE, searching.STAGE) for ticket in catalog.tickets(stage, clock.KIND)]
-        return self._annex | Annex(attributes={self.name: facts | clock.seconds_of(times)})
+        return self._annex | Annex(attributes={self.name: facts | clock.seconds_of(times, _ACTIVITIES)})
 
     @staticmethod
     def all_programs() -> list[Program]:

@@ -1,4 +1,4 @@
-"""Where the search's time goes."""
+"""Where a workload's time goes."""
 
 import contextlib
 import time
@@ -11,7 +11,6 @@ from hpcsuite.backend import Backend
 from hpcsuite.workloads.parcels import Parcel, Ticket
 
 KIND = "microseconds"
-_ACTIVITIES = ("indexing", "parsing", "matching", "post_processing", "transfer")
 
 
 class Clock:
@@ -34,6 +33,6 @@ class Clock:
         return Parcel(KIND, np.empty(0, np.uint8), notes)
 
 
-def seconds_of(tickets: Iterable[Ticket]) -> dict[str, float]:
+def seconds_of(tickets: Iterable[Ticket], activities: Iterable[str]) -> dict[str, float]:
     total = sum((Counter(ticket.notes) for ticket in tickets), Counter[str]())
-    return {f"{activity}_seconds": total[activity] / 1e6 for activity in _ACTIVITIES}
+    return {f"{activity}_seconds": total[activity] / 1e6 for activity in activities}
