@@ -1,0 +1,35 @@
+"""What a file holds before and after its records."""
+
+import struct
+from typing import TYPE_CHECKING
+
+from hpcsuite.version import __version__
+from hpcsuite.workloads.mapping.output import bgzf
+from hpcsuite.workloads.mapping.output.format import Format
+
+if TYPE_CHECKING:
+    from hpcsuite.workloads.mapping.index import Contigs
+
+
+def header(contigs: "Contigs", format: Format, command_line: str) -> bytes:
+    sequences = [(name, int(length)) for name, length in zip(contigs.names, contigs.lengths, strict=True)]
+    lines = [b"@HD\tVN:1.6\tSO:unsorted\tGO:query", *(b"@SQ\tSN:%b\tLN:%d" % sequence for sequence in sequences)]
+    if format.read_group:
+        lines.append(format.read_group.encode())
+    command = f"\tCL:{_escaped(command_line)}" if command_line else ""
+    lines.append(f"@PG\tID:hpcsuite\tPN:hpcsuite\tVN:{__version__}{command}".encode())
+    text = b"\n".join(lines) + b"\n"
+    if not format.is_bam:
+        return text
+    parts = [b"BAM\1", struct.pack("<I", len(text)), text, struct.pack("<I", len(sequences))]
+    parts += (struct.pack(f"<I{len(name) + 1}sI", len(name) + 1, name, length) for name, length in sequences)
+    return b"".join(bgzf.compress(memoryview(b"".join(parts))))
+
+
+def footer(format: Format) -> bytes:
+    return bgzf.END_MARKER if format.is_bam else b""
+
+
+def _escaped(text: str) -> str:
+    """A tab or a line break would start a field or a line of its own."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
