@@ -32,6 +32,11 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     _add_search_options(command("lcs", "search a database for the sequences most like each query, and print the hits"))
     command("mummer", "find maximal exact matches, with the flags and the output of mummer")
 
+    index = command("index", "build the index that map needs, beside the reference")
+    index.add_argument("reference", metavar="REF.fa", help="FASTA, plain or compressed")
+    _add_device_options(index)
+    _add_mapping_options(command("map", "map reads to a reference, and write SAM or BAM"))
+
     show = command("show", "print what a result holds")
     show.add_argument("result", type=Path, metavar="RESULT.h5")
 
@@ -66,12 +71,31 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     _add_machine_options(parser)
 
 
-def _add_machine_options(parser: argparse.ArgumentParser) -> None:
+def _add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend", choices=("auto", "gpu", "cpu"), default="auto", help="default: a GPU if there is one"
     )
     parser.add_argument("--memory", metavar="SIZE", help="the budget of one GPU, or of one node on CPUs, such as 2G")
+
+
+def _add_machine_options(parser: argparse.ArgumentParser) -> None:
+    _add_device_options(parser)
     parser.add_argument("--single-writer", action="store_true", help="only rank 0 opens the output")
+
+
+def _add_mapping_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("reference", metavar="REF.fa", help="FASTA; it is indexed if it has not been")
+    parser.add_argument("reads", metavar="READS", help="FASTQ or FASTA, plain or compressed; - is standard input")
+    parser.add_argument("mates", nargs="?", metavar="MATES", help="the second read of each pair")
+    parser.add_argument("-o", "--output", metavar="OUT.sam|OUT.bam", help="default: SAM on the standard output")
+    parser.add_argument("-R", dest="read_group", metavar="LINE", help=r"a read group, such as '@RG\tID:x\tSM:y'")
+    parser.add_argument("-p", dest="interleaved", action="store_true", help="READS holds pairs, mate after mate")
+    parser.add_argument("-C", dest="comments", action="store_true", help="append each read's comment, as SAM tags")
+    parser.add_argument("-M", dest="secondary_splits", action="store_true", help="flag split parts as secondary")
+    parser.add_argument("-Y", dest="soft_splits", action="store_true", help="clip split parts softly")
+    parser.add_argument("-t", dest="threads", type=int, metavar="N", help="ignored: all allowed cores are used")
+    parser.add_argument("-K", dest="batch", metavar="N", help="ignored: the output never depends on batches")
+    _add_machine_options(parser)
 
 
 def _add_search_options(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,7 @@ from hpcsuite.job import format_bytes
 from hpcsuite.result.header import Header
 from hpcsuite.result.reader import open_result
 
-RESULT, SCRATCH, OWNER = "result", "scratch", "owner"
+RESULT, SCRATCH, OWNER, WORKSHOP = "result", "scratch", "owner", "workshop"
 _MANIFEST, _DRAFT, _JOURNAL, _LOCK = "manifest", "manifest.new", "journal", "lock"
 _WORK_FILES = (_MANIFEST, _DRAFT, _JOURNAL, RESULT, SCRATCH)
 _LOCK_PATIENCE_SECONDS = 3  # a run that was just killed may take a moment to go
@@ -47,8 +47,9 @@ def check_output(output: Path) -> None:
 
 
 class Checkpoint:
-    def __init__(self, output: Path) -> None:
-        check_output(output)
+    def __init__(self, output: Path, is_result: bool = True) -> None:
+        if is_result:
+            check_output(output)
         self.output = output
         self.folder = folder_for(output)
         self.owner = os.urandom(16).hex()
@@ -98,8 +99,7 @@ class Checkpoint:
 
     def publish(self, header: Header) -> None:
         with reporting_disk_errors(self.output):
-            if not self._still_owned():
-                raise HpcsuiteError(f"{self.output}: another run has taken over {self.folder}, or it was removed")
+            self.check_owner()
             with (self.folder / RESULT).open("r+b", buffering=0) as file:
                 for offset, data in header.writes:
                     write_at(file.fileno(), data, offset)
@@ -109,6 +109,14 @@ class Checkpoint:
             with contextlib.suppress(OSError):
                 shutil.copymode(self.output, self.folder / RESULT)
             (self.folder / RESULT).replace(self.output)
+            self._remove(_WORK_FILES)
+
+    def check_owner(self) -> None:
+        if not self._still_owned():
+            raise HpcsuiteError(f"{self.output}: another run has taken over {self.folder}, or it was removed")
+
+    def discard(self) -> None:
+        with reporting_disk_errors(self.output):
             self._remove(_WORK_FILES)
 
     def close(self) -> None:
@@ -132,6 +140,7 @@ class Checkpoint:
     def _remove(self, names: tuple[str, ...]) -> None:
         for name in (*names, *(spool.name for spool in self.folder.glob(f"{SPOOL_PREFIX}*"))):
             (self.folder / name).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / WORKSHOP, ignore_errors=True)
 
     def _locked(self) -> int:
         path = self.folder / _LOCK

@@ -40,6 +40,11 @@ class RankContext:
         with self.reading():
             return self._store.fetch(ticket, start * width, (stop - start) * width).view(dtype)
 
+    def fetch_into(self, ticket: Ticket, start: int, into: NDArray[np.uint8]) -> None:
+        if not 0 <= start <= ticket.size - len(into):
+            raise ValueError(f"{ticket} has no {len(into)} bytes from {start} on")
+        self._store.fetch_into(ticket, start, into)
+
     def reading(self) -> AbstractContextManager[None]:
         return self._prepared.tally.timing("read")
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, Checkpoint, folder_for
+from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, WORKSHOP, Checkpoint, folder_for
+from hpcsuite.driver.document import printed_tickets, write_document
 from hpcsuite.driver.journal import Entry, Ledger, intact_entries
 from hpcsuite.driver.manifest import Manifest, fingerprints
 from hpcsuite.driver.progress import Reporter
@@ -26,6 +29,7 @@ class Destination(ABC):
     checkpointed: bool
     store: Store | None = None
     """None on a rank that leaves its writing to rank 0."""
+    _document: Path | None = None
 
     def __init__(self) -> None:
         self.ledger = Ledger()
@@ -56,6 +60,14 @@ class Destination(ABC):
 
 class MemoryDestination(Destination):
     checkpointed = False
+    _workshop: Path | None = None
+
+    def claim(self, workload: Workload[Any, Any]) -> None:
+        def workshop() -> Path:
+            self._workshop = Path(tempfile.mkdtemp(prefix="hpcsuite-"))
+            return self._workshop
+
+        self._document = workload.settle(None, workshop)
 
     def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
         self._memory, self._kept = MemoryStore(), Annex()
@@ -74,12 +86,19 @@ class MemoryDestination(Destination):
         team.on_root(allocate)
 
     def publish(self, annex: Annex) -> Annex:
+        if self._document:
+            write_document(self._document, printed_tickets(self.ledger), self._memory, None)
         return self._kept | annex
+
+    def close(self) -> None:
+        if self._workshop:
+            shutil.rmtree(self._workshop, ignore_errors=True)
 
 
 class FileDestination(Destination):
     checkpointed = True
     _store_type = FileStore
+    _keeps_result = True
 
     def __init__(self, output: Path, single_writer: bool = False) -> None:
         super().__init__()
@@ -90,8 +109,10 @@ class FileDestination(Destination):
         self._cleanup = contextlib.ExitStack()
 
     def claim(self, workload: Workload[Any, Any]) -> None:
-        self._checkpoint = Checkpoint(self._output)
+        self._checkpoint = Checkpoint(self._output, self._keeps_result)
         self._cleanup.callback(self._checkpoint.close)
+        result = self._output if self._keeps_result else None
+        self._document = workload.settle(result, lambda: self._checkpoint.folder / WORKSHOP)
         self._inputs = self._fingerprints(workload)
 
     def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
@@ -128,7 +149,13 @@ class FileDestination(Destination):
         super().record(entry)
 
     def publish(self, annex: Annex) -> Path:
-        self._checkpoint.publish(completed(self._header, annex))
+        if self._document and self.store:
+            self._checkpoint.check_owner()
+            write_document(self._document, printed_tickets(self.ledger), self.store, self._checkpoint.folder)
+        if self._keeps_result:
+            self._checkpoint.publish(completed(self._header, annex))
+        else:
+            self._checkpoint.discard()
         return self._output
 
     def close(self) -> None:
@@ -171,6 +198,12 @@ class FileDestination(Destination):
                 f"{self._output}: not every rank can see this output ({cause}); "
                 "put it on a shared file system, or give --single-writer"
             )
+
+
+class DocumentDestination(FileDestination):
+    """Keeps only the workload's document, whose path it is given."""
+
+    _keeps_result = False
 
 
 def _on_nfs(path: Path) -> bool:

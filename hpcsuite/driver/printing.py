@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from hpcsuite.driver.checkpoint import folder_for
 from hpcsuite.driver.destination import FileDestination
+from hpcsuite.driver.document import printed_tickets
 from hpcsuite.driver.store import FileStore, bytes_of
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import HpcsuiteError
@@ -16,6 +18,8 @@ from hpcsuite.workloads.parcels import PRINTED, Parcel, Ticket
 
 
 def _print(data: memoryview) -> None:
+    if sys.stdout is None:
+        raise HpcsuiteError("standard output cannot be written: it is closed")
     try:
         # A buffer of its own: with PYTHONUNBUFFERED, sys.stdout's would let a write end halfway.
         with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stream:
@@ -46,10 +50,15 @@ class PrintDestination(FileDestination):
         return []  # nothing will resume
 
     def publish(self, annex: Annex) -> Path:
-        assert self.store is not None
         entries = sorted(self.ledger.entries(), key=lambda entry: (entry.stage, entry.unit))
-        with contextlib.suppress(BrokenPipeError):
-            for ticket in (ticket for entry in entries for ticket in entry.tickets):
-                if ticket.kind == PRINTED and ticket.size:
-                    _print(self.store.fetch(ticket, 0, ticket.size).data)
+        tickets = [ticket for entry in entries for ticket in entry.tickets if ticket.kind == PRINTED and ticket.size]
+        with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
+            # Removed once they are open: a launcher whose pipe closes kills the ranks before they can tidy up.
+            spools = {}
+            for name in {ticket.spool for ticket in tickets}:
+                spools[name] = stack.enter_context((path := folder_for(self._output) / name).open("rb"))
+                path.unlink()
+            for ticket in tickets:
+                spools[ticket.spool].seek(ticket.offset)
+                _print(memoryview(spools[ticket.spool].read(ticket.size)))
         return self._output

@@ -73,11 +73,12 @@ def _run_stage(
     team: Team, prepared: Preparation, destination: Destination, reporter: Reporter, number: int, stage: Stage
 ) -> None:
     finished = list(destination.ledger.stages[number])
-    progress = reporter.progress(stage.name, stage.noun, stage.total, sum(map(stage.amount, finished)))
+    display = reporter if stage.shows_progress else Reporter()
+    progress = display.progress(stage.name, stage.noun, stage.total, sum(map(stage.amount, finished)))
     link: Link = RemoteLink(team)
     if team.rank == 0:
         assert destination.store is not None
-        record = destination.ledger.add if stage.arrays else destination.record
+        record = destination.ledger.add if stage.arrays or not stage.checkpointed else destination.record
         link = RootLink(team, Coordinator(stage, finished, team.size, destination.store, record, progress))
     store = destination.store or RemoteStore(link)
     context, checkpointed = RankContext(prepared, store), destination.checkpointed and not stage.arrays

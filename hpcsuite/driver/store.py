@@ -6,6 +6,7 @@ import math
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,15 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from hpcsuite.driver.background import in_background, right_away
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.result.contents import ArraySpec, Shape
+from hpcsuite.sequences.byte_source import PlainFile
 from hpcsuite.workloads.contract import Piece
-from hpcsuite.workloads.parcels import Parcel, Ticket
+from hpcsuite.workloads.parcels import PRINTED, Parcel, Ticket
 
 SPOOL_PREFIX = "spool-"
+_WORTH_A_THREAD = 4 << 20
 
 
 def bytes_of(values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -46,6 +50,9 @@ class Store(ABC):
     @abstractmethod
     def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
         """Bytes of a parcel."""
+
+    def fetch_into(self, ticket: Ticket, start: int, into: NDArray[np.uint8]) -> None:
+        into[:] = self.fetch(ticket, start, len(into))
 
     def flush(self) -> None:  # noqa: B027
         """Makes what this rank wrote visible on every node, and safe from a power cut."""
@@ -119,7 +126,8 @@ class FileStore(Store):
         self._extents: dict[str, Extent] = {}
         self._descriptors: dict[Path, int] = {}
         self._unflushed: set[int] = set()
-        self._spool, self._spool_length = SPOOL_PREFIX + spool, 0
+        self._spool = SPOOL_PREFIX + spool
+        self._spool_lengths: Counter[str] = Counter()
         self._spool_lock = threading.Lock()
 
     def add_arrays(self, extents: Mapping[str, Extent]) -> None:
@@ -146,13 +154,15 @@ class FileStore(Store):
 
     def append(self, parcel: Parcel) -> Ticket:
         data = bytes_of(parcel.rows).data
+        seal = (in_background if len(data) >= _WORTH_A_THREAD else right_away)(lambda: checksum(data))
+        spool = f"{self._spool}-text" if parcel.kind == PRINTED else self._spool  # which may become the document
         with reporting_disk_errors(self._output), self._spool_lock:
-            descriptor, offset = self._descriptor(self._folder / self._spool, os.O_CREAT), self._spool_length
+            descriptor, offset = self._descriptor(self._folder / spool, os.O_CREAT), self._spool_lengths[spool]
             write_at(descriptor, data, offset)
-            self._spool_length += len(data)
+            self._spool_lengths[spool] += len(data)
             if not self._alone:
                 self._unflushed.add(descriptor)
-        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), self._spool, offset, len(data), checksum(data))
+        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), spool, offset, len(data), seal.result())
 
     def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)
@@ -160,6 +170,9 @@ class FileStore(Store):
         with reporting_disk_errors(self._output, "read back"), (self._folder / ticket.spool).open("rb", 0) as spool:
             _read_at(spool.fileno(), data.data, ticket.offset + start)
         return data
+
+    def fetch_into(self, ticket: Ticket, start: int, into: NDArray[np.uint8]) -> None:
+        PlainFile(self._folder / ticket.spool).read_into(ticket.offset + start, into)
 
     def flush(self) -> None:
         with reporting_disk_errors(self._output):

@@ -13,7 +13,7 @@ from hpcsuite.driver.journal import Entry, Receipt, receipt_for
 from hpcsuite.driver.link import Link
 from hpcsuite.driver.store import Store
 from hpcsuite.driver.tally import Tally
-from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Piece, Stage
+from hpcsuite.workloads.contract import Piece, Stage
 from hpcsuite.workloads.parcels import Parcel, Ticket
 
 _BATCH_SECONDS = 0.05  # units shorter than this are fetched several at a time
@@ -35,7 +35,7 @@ class Worker:
 
     def run(self) -> None:
         outputs: queue.Queue[Output | None] = queue.Queue()
-        room = threading.Semaphore(PIECES_IN_FLIGHT - 1)
+        room = threading.Semaphore(self.stage.in_flight - 1)
         writing = in_background(lambda: self._write(outputs, room))
         failed = True
         try:
@@ -87,7 +87,7 @@ class Worker:
             self._save(iter(outputs.get, None), room.release)
         except BaseException:
             self.context.cancelled.set()
-            room.release(PIECES_IN_FLIGHT)
+            room.release(self.stage.in_flight)
             raise
 
     def _save(self, outputs: Iterator[Output], after_each: Callable[[], None]) -> None:

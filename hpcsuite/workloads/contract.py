@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
@@ -56,6 +57,9 @@ class Context(Protocol):
     def fetch(self, ticket: Ticket, dtype: DTypeLike, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """Rows of a parcel from an earlier stage."""
 
+    def fetch_into(self, ticket: Ticket, start: int, into: NDArray[Any]) -> None:
+        """Fills an array of bytes from a parcel of bytes, faster than `fetch` and a copy."""
+
     def reading(self) -> AbstractContextManager[None]:
         """Counts the time within as reading rather than computing."""
 
@@ -92,6 +96,11 @@ class Stage:
     facts: Mapping[str, str] = field(default_factory=dict)
     """What the earlier stages found, in words, by topic."""
     notices: Sequence[str] = ()
+    checkpointed: bool = True
+    """If not, a resumed run does it again. It must then hand in no parcels."""
+    shows_progress: bool = True
+    in_flight: int = PIECES_IN_FLIGHT
+    """More suits units whose output comes in bursts. Their pieces must be smaller to match."""
 
 
 class Workload(ABC, Generic[Settings, Plan]):
@@ -104,6 +113,13 @@ class Workload(ABC, Generic[Settings, Plan]):
 
     def __init__(self, job: Job) -> None:
         self.settings = job.decode(self.settings_type)
+
+    def settle(self, result: Path | None, workshop: Callable[[], Path]) -> Path | None:
+        """Called first in a run. Returns the path of a document, if the PRINTED parcels are to make one.
+
+        `workshop` names a folder that the workload may make, and that is removed with the checkpoint.
+        """
+        return None
 
     @abstractmethod
     def read_inputs(self, job: Job) -> list[str]:

@@ -15,6 +15,7 @@ from hpcsuite.sequences import ByteSource, PlainFile, SequenceFile, decompressed
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.contract import Compute, Context, Stage, piece_bytes
 from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket, first_rows
+from hpcsuite.workloads.side_by_side import side_by_side
 
 _STAGE = "unpacking"
 _TYPICAL_COMPRESSION = 3
@@ -37,6 +38,13 @@ class JoinedParcels:
             parts.append(self._context.fetch(self._tickets[number], np.uint8, offset - start, stop - start))
             offset = stop
         return parts[1] if len(parts) == 2 else np.concatenate(parts)
+
+    def read_into(self, offset: int, data: NDArray[np.uint8]) -> None:
+        while len(data):
+            number = int(self._starts.searchsorted(offset, "right")) - 1
+            count = min(len(data), int(self._starts[number + 1]) - offset)
+            self._context.fetch_into(self._tickets[number], offset - int(self._starts[number]), data[:count])
+            offset, data = offset + count, data[count:]
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,20 @@ class Inputs:
 
         sizes = list(map(len, self.streams))
         return Stage(_STAGE, len(self.streams), start, "files", sizes.__getitem__, sum(sizes))
+
+    def unpacking_side_by_side(self) -> tuple["Inputs", Stage]:
+        """In one unit, with a thread for each file. Pipes that one program fills by turns need that too."""
+        paths = [path for unit in self.streams for path in unit]
+
+        def start(context: Context) -> Compute:
+            def unpack(_: int) -> Iterator[Parcel]:
+                chunk_bytes = min(piece_bytes(context.budget) // len(paths), 16 << 20)
+                for number, chunk in side_by_side([decompressed(path, chunk_bytes) for path in paths], context.reading):
+                    yield Parcel(self._kind(paths[number]), np.frombuffer(chunk, np.uint8))
+
+            return unpack
+
+        return replace(self, streams=[paths]), Stage(_STAGE, 1, start, "files", lambda _: len(paths), len(paths))
 
     def after_unpacking(self, catalog: Catalog) -> "Inputs":
         units = enumerate(self.streams)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 PRINTED = "printed"
-"""The kind of parcel that a command prints, in the order of the units."""
+"""The kind of parcel that a command prints, or that makes a workload's document, in the order of the units."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ WORKLOADS = {
     "formfactor": "hpcsuite.workloads.scattering.formfactor.workload:FormFactor",
     "gisaxs": "hpcsuite.workloads.scattering.gisaxs.workload:Gisaxs",
     "lcs": "hpcsuite.workloads.lcs.workload:Lcs",
+    "map": "hpcsuite.workloads.mapping.workload:Map",
     "mem": "hpcsuite.workloads.mem.workload:Mem",
 }
 

@@ -1,0 +1,46 @@
+"""How large the units are, and how a rank divides its budget."""
+
+from dataclasses import dataclass
+
+from hpcsuite.backend import Backend
+from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, piece_bytes
+from hpcsuite.workloads.tiling import divide_up
+
+IN_FLIGHT = 12
+"""The text of a whole batch can wait to be written while the next batch is aligned."""
+_FEWEST_UNITS, _MOST_UNITS = 16, 200_000
+_MOST_WORKING_BYTES = 4 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The sizes of compressed inputs are known only later, so this holds the rule rather than the cuts."""
+
+    unit_bytes: tuple[int, int]
+    """The least and the most."""
+
+    def bytes_per_unit(self, total: int) -> int:
+        least, most = self.unit_bytes
+        return max(least, min(most, divide_up(total, _FEWEST_UNITS)), divide_up(total, _MOST_UNITS))
+
+
+def make_plan(on_gpu: bool) -> Plan:
+    return Plan(unit_bytes=(60 << 20, 120 << 20) if on_gpu else (256 << 10, 30 << 20))
+
+
+@dataclass(frozen=True)
+class Room:
+    text_bytes: int
+    """Of the reads, parsed at once."""
+    batch: int
+    scratch: int
+    piece_bytes: int
+    genome: int
+
+    @classmethod
+    def of(cls, budget: int, backend: Backend) -> "Room":
+        text = min(budget // 64, 128 << 20 if backend.name == "gpu" else (2 << 20) * backend.threads)
+        batch, scratch = min(budget // 8, _MOST_WORKING_BYTES), min(budget // 5, _MOST_WORKING_BYTES)
+        piece = min(piece_bytes(budget * PIECES_IN_FLIGHT // IN_FLIGHT), max(text, 4 << 10))
+        # A GPU's pieces wait on the host, but its allocator needs some slack.
+        return cls(text, batch, scratch, piece, budget - batch - scratch - min(budget // 8, 2 << 30))

@@ -1,0 +1,92 @@
+"""The stage that lists where each record starts. A parcel holds those of one piece of text, as uint32 within it."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.backend import Backend
+from hpcsuite.backend.primitives import running_sums
+from hpcsuite.sequences import SequenceFile
+from hpcsuite.sequences.byte_source import Bytes
+from hpcsuite.sequences.cutting import Piece
+from hpcsuite.sequences.device import REGULAR_TEXT, REGULAR_TILE_BYTES, fetch
+from hpcsuite.sequences.fastq import Fastq
+from hpcsuite.sequences.fastq_cutter import FastqCutter
+from hpcsuite.sequences.host_text import LF
+from hpcsuite.workloads.contract import Compute, Context, Stage
+from hpcsuite.workloads.inputs import Inputs
+from hpcsuite.workloads.mapping.reads.programs import RECORDS
+from hpcsuite.workloads.mapping.reads.staging import ReadAhead, Staging
+from hpcsuite.workloads.parcels import Parcel
+
+STAGE = "counting"
+_GRAIN = (1 << 16) // REGULAR_TILE_BYTES
+
+
+def kind_of(file: int) -> str:
+    return f"starts {file}"
+
+
+def survey_stage(inputs: Inputs, unit_bytes: int, staging_of: Callable[[Context], Staging]) -> Stage:
+    shares = [
+        (file, range(begin, min(begin + unit_bytes, size)))
+        for file, size in enumerate(inputs.sizes())
+        for begin in range(0, size, unit_bytes)
+    ]
+
+    def start(context: Context) -> Compute:
+        staging, opened = staging_of(context), cache(partial(inputs.open, context))
+
+        def load(unit: int) -> Iterator[Piece]:
+            yield from _pieces(opened(shares[unit][0]), shares[unit][1], staging)
+
+        ahead = ReadAhead(context, load, len(shares))
+
+        def survey(unit: int) -> Iterator[Parcel]:
+            number = shares[unit][0]
+            file = opened(number)
+            for piece in ahead.items(unit):
+                notes = {"offset": piece.offset, "is_fastq": int(isinstance(file.format, Fastq))}
+                if len(starts := _record_starts(context.backend, file, piece, staging.most_bytes)):
+                    yield Parcel(kind_of(number), starts, notes)
+
+        return survey
+
+    return Stage(STAGE, len(shares), start, "bytes", lambda unit: len(shares[unit][1]), sum(inputs.sizes()))
+
+
+def _pieces(file: SequenceFile, share: range, staging: Staging) -> Iterator[Piece]:
+    if isinstance(file.format, Fastq):
+        yield from FastqCutter(file, staging, staging.most_bytes).pieces(share.start, share.stop)
+        return
+    for begin, end in file.blocks(share.start, share.stop, staging.most_bytes):
+        yield Piece(begin, staging.load(file.source, begin, end))
+
+
+def _record_starts(backend: Backend, file: SequenceFile, piece: Piece, most_bytes: int) -> NDArray[np.uint32]:
+    if len(piece.text) > most_bytes:  # one record, which may not fit the device
+        batches = file.format.record_starts(piece.offset, piece.offset + len(piece.text))
+        return (np.concatenate([np.empty(0, np.int64), *batches]) - piece.offset).astype(np.uint32)
+    if isinstance(file.format, Fastq) and (starts := _four_line_starts(backend, piece.text)) is not None:
+        return starts
+    return (file.parse(backend, piece.text, piece.offset).offsets[:-1] - piece.offset).astype(np.uint32)
+
+
+def _four_line_starts(backend: Backend, text: Bytes) -> NDArray[np.uint32] | None:
+    """None unless all records have four lines. sequences/kernels/regular_text.cu describes the tables."""
+    launch = backend.module(REGULAR_TEXT).launch
+    whole, extent = (backend.upload(text), len(text)), len(text) + int(text[-1] != LF)
+    tiles = -(-extent // REGULAR_TILE_BYTES)
+    tile_lines, summary = backend.empty((tiles,), np.uint32), backend.zeros((4,), np.uint32)
+    launch("count_lines", tiles, *whole, extent, tile_lines, grain=_GRAIN)
+    running_sums(backend, tile_lines)
+    lines = int(backend.download(tile_lines[-1:])[0])
+
+    line_starts, sums = backend.empty((lines + 1,), np.uint32), backend.empty((1 + 3 * lines,), np.uint32)
+    starts = backend.empty((lines // 4,), np.uint32)
+    launch("list_lines", tiles, *whole, extent, tile_lines, line_starts, summary, grain=_GRAIN)
+    launch("measure_lines", lines, *whole, line_starts, lines, True, sums, summary)
+    backend.module(RECORDS).launch("every_fourth", lines // 4, line_starts, starts)
+    return None if backend.download(summary)[-1] else fetch(backend, starts)

@@ -1,0 +1,145 @@
+"""The map workload, as the driver sees it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hpcsuite import sequences
+from hpcsuite.backend import Program
+from hpcsuite.errors import InputError
+from hpcsuite.job import Job, format_bytes
+from hpcsuite.result.contents import Annex
+from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.inputs import Inputs
+from hpcsuite.workloads.mapping import aligner, index, output, reads
+from hpcsuite.workloads.mapping.indexing import Indexing
+from hpcsuite.workloads.mapping.plan import Plan, make_plan
+from hpcsuite.workloads.mapping.settings import Settings
+from hpcsuite.workloads.mapping.stages import Mapper, inserts_of
+from hpcsuite.workloads.mapping.summary import Summary
+from hpcsuite.workloads.parcels import Catalog
+from hpcsuite.workloads.tiling import divide_up
+
+if TYPE_CHECKING:
+    import h5py
+    from matplotlib.figure import Figure
+
+_SAM_PER_FASTQ, _BAM_PER_FASTQ = 1.25, 0.35
+_MEMORY_PER_REFERENCE_BYTE, _MEMORY_PER_UNIT_BYTE = 8, 16
+
+
+class Map(Workload[Settings, Plan]):
+    name = "map"
+    settings_type = Settings
+    plan_type = Plan
+
+    def __init__(self, job: Job, command_line: str | None = None) -> None:
+        """With a `command_line`, for the header, alignments that have no file are printed."""
+        super().__init__(job)
+        self._job_path, self._prints = job.path, command_line is not None and not self.settings.alignments
+        self._command_line = command_line or f"hpcsuite run {job.path.name if job.path else ''}".strip()
+        self._alignments = Path(self.settings.alignments) if self.settings.alignments else None
+        self._indexing: Indexing | None = None
+
+    def settle(self, result: Path | None, workshop: Callable[[], Path]) -> Path | None:
+        if not self._prints:
+            beside = result or self._job_path or Path("alignments").absolute()
+            self._alignments = self._alignments or beside.with_suffix(".sam")
+            self._check_alignments(self._alignments, result)
+        self._indexing = Indexing.of(self.settings.reference, workshop)
+        return self._alignments
+
+    def read_inputs(self, job: Job) -> list[str]:
+        settings = self.settings
+        self._inputs = Inputs.of(settings.reads, lines=False)
+        for file in self._inputs.plain.values():
+            sequences.SequenceFile(file, lines=False)  # refuses what is no FASTA or FASTQ
+        if self._indexing is None and self._alignments:
+            self._check_alignments(self._alignments, None)
+        notices = (self._indexing or Indexing.of(settings.reference, None)).notices()
+        if os.path.exists(alternatives := f"{settings.reference}.alt"):  # noqa: PTH110 (Path's may raise)
+            notices.append(f"{alternatives}: is ignored, so reads that also fit an alternate contig get a low MAPQ")
+        return notices
+
+    def plan(self, budget: int, on_gpu: bool) -> Plan:
+        return make_plan(on_gpu)
+
+    def describe(self, plan: Plan) -> dict[str, str]:
+        settings, size = self.settings, format_bytes(sum(self._inputs.estimated_sizes()))
+        kind = "interleaved pairs" if settings.interleaved else "pairs" if len(settings.reads) == 2 else "single reads"
+        is_known = all(path.is_file() for path in settings.reads)
+        topics = {"reads": f"{'about ' * bool(self._inputs.streams)}{size} of {kind}" if is_known else kind}
+        return topics | ({"alignments": str(self._alignments)} if self._alignments else {})
+
+    def forecast(self, plan: Plan) -> Forecast:
+        size, reference = sum(self._inputs.estimated_sizes()), Inputs.of((self.settings.reference,), lines=False)
+        unit = plan.bytes_per_unit(size)
+        return Forecast(
+            units=f"reads: {max(1, divide_up(size, unit)):,}",
+            memory=_MEMORY_PER_REFERENCE_BYTE * reference.estimated_sizes()[0] + _MEMORY_PER_UNIT_BYTE * unit,
+            output=int(size * (_BAM_PER_FASTQ if self.settings.format().is_bam else _SAM_PER_FASTQ)),
+        )
+
+    def programs(self, plan: Plan) -> list[Program]:
+        builds = self._indexing and self._indexing.state != "ready"
+        printers = output.programs(self.settings.format())
+        return [*reads.programs(), *aligner.programs(), *printers, *(index.programs() if builds else [])]
+
+    def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
+        assert self._indexing is not None
+        self._summary = Summary(catalog)
+        mapper, inputs = Mapper(self._indexing.path, self.settings.format(), self._command_line), self._inputs
+        yield from self._timed(self._indexing.stage())
+        if inputs.streams:
+            inputs, unpacking = inputs.unpacking_side_by_side()
+            yield from self._timed(unpacking)
+            inputs = inputs.after_unpacking(catalog)
+        unit_bytes = plan.bytes_per_unit(sum(inputs.sizes()))
+        yield from self._timed(reads.survey_stage(inputs, unit_bytes, mapper.staging))
+        library = reads.Library(inputs, catalog, self.settings.interleaved)
+        if library.is_paired:
+            yield mapper.pairing_stage(library)
+        inserts = inserts_of(catalog)
+        mapping = mapper.mapping_stage(library, library.ranges(unit_bytes), inserts)
+        if inserts:
+            sizes = f"{inserts.mean:,} +- {inserts.deviation:,}, proper from {inserts.least:,} to {inserts.most:,}"
+            mapping = replace(mapping, facts={"insert sizes": sizes})
+        elif not library.templates:
+            mapping = replace(mapping, notices=[f"{inputs.paths[0]}: holds no reads"])
+        elif library.is_paired:
+            mapping = replace(mapping, notices=["too few pairs map well enough to estimate the insert sizes"])
+        yield mapping
+        yield self._summary.stage()
+
+    def annex(self, plan: Plan, catalog: Catalog) -> Annex:
+        return self._summary.annex() | Annex(attributes={self.name: {"alignments": str(self._alignments or "")}})
+
+    @staticmethod
+    def all_programs() -> list[Program]:
+        return [*reads.programs(), *sequences.programs(), *index.programs(), *aligner.programs(), *output.programs()]
+
+    @staticmethod
+    def plot(group: "h5py.Group", figure: "Figure") -> None:
+        from hpcsuite.workloads.mapping.output.plot import draw
+
+        draw(group, figure)
+
+    def _timed(self, stage: Stage) -> Iterator[Stage]:
+        start = time.perf_counter()
+        yield stage
+        self._summary.seconds[stage.name] = time.perf_counter() - start
+
+    def _check_alignments(self, path: Path, result: Path | None) -> None:
+        if result and os.path.realpath(path) == os.path.realpath(result):
+            raise InputError(f"{path}: cannot be both the result and the alignments; choose another name for one")
+        sources = (self.settings.reference, *self.settings.reads, *filter(None, [self._job_path]))
+        if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+            raise InputError(f"{path}: is an input of this job. It will not be replaced; choose another name")
+        folder = Path(os.path.realpath(path)).parent
+        if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise InputError(f"{path}: cannot be written: Permission denied")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: cannot be written: it is no plain file")
