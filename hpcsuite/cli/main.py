@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import NoReturn
 
 from hpcsuite.cli.arguments import parse_arguments
@@ -24,6 +25,8 @@ def main() -> NoReturn:
     # Nothing here needs NumPy's BLAS, which would start a thread on every core for every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
+    if sys.stderr is None:  # closed by the caller; messages would otherwise go to the standard output
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -16,7 +16,7 @@ from hpcsuite.workloads.mem.workload import Mem
 
 
 def execute(arguments: Namespace) -> None:
-    printing = partial(Mem, layout=Layout(**arguments.layout))
+    printing = partial(Mem, layout=Layout(**arguments.layout), keeps_index=arguments.keeps_index)
     request = Request(arguments.job, (), arguments.backend, arguments.memory, printing)
     try:
         with join_team(modules_first=request.modules_that_fork()) as team, temporary_result(team) as path:

@@ -34,7 +34,7 @@ output:
 
 index:
   -save PREFIX    keep the index in PREFIX.hpcsuite-index
-  -load PREFIX    use that index
+  -load PREFIX    use that index, and never change it
 
 machine:
   --backend NAME  auto, gpu or cpu; default: a GPU if there is one
@@ -71,7 +71,14 @@ def parse_mummer_flags(words: Sequence[str]) -> Namespace:
     if (backend := flags.get("backend", "auto")) not in _BACKENDS:
         _refuse(f"--backend must be auto, gpu or cpu, got {backend!r}")
     layout = {field: flag in flags for flag, field in _LAYOUT.items()}
-    return Namespace(command="mummer", job=job, layout=layout, backend=backend, memory=flags.get("memory"))
+    return Namespace(
+        command="mummer",
+        keeps_index="load" in flags and "save" not in flags,
+        job=job,
+        layout=layout,
+        backend=backend,
+        memory=flags.get("memory"),
+    )
 
 
 def _flags_and_files(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:

@@ -50,8 +50,7 @@ class PrintDestination(FileDestination):
         return []  # nothing will resume
 
     def publish(self, annex: Annex) -> Path:
-        entries = sorted(self.ledger.entries(), key=lambda entry: (entry.stage, entry.unit))
-        tickets = [ticket for entry in entries for ticket in entry.tickets if ticket.kind == PRINTED and ticket.size]
+        tickets = [ticket for ticket in printed_tickets(self.ledger) if ticket.size]
         with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
             # Removed once they are open: a launcher whose pipe closes kills the ranks before they can tidy up.
             spools = {}

@@ -60,6 +60,7 @@ def parsed(line):
 def test_the_defaults_are_mummers():
     assert vars(parsed("r q1 q2")) == {
         "command": "mummer",
+        "keeps_index": False,
         "job": {"workload": "mem", "reference": "r", "queries": ["q1", "q2"], **DEFAULTS},
         "layout": dataclasses.asdict(Layout()),
         "backend": "auto",

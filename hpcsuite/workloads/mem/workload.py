@@ -39,8 +39,9 @@ class Mem(Workload[Settings, Plan]):
     settings_type = Settings
     plan_type = Plan
 
-    def __init__(self, job: Job, layout: Layout | None = None) -> None:
-        """With a `layout`, the matches are printed instead of stored."""
+    def __init__(self, job: Job, layout: Layout | None = None, keeps_index: bool = False) -> None:
+        """With a `layout`, the matches are printed instead of stored. With `keeps_index`, a stale one is an error."""
+        self._keeps_index = keeps_index
         super().__init__(job)
         self._layout, self._index = layout, Path(self.settings.index) if self.settings.index else None
 
@@ -131,12 +132,20 @@ class Mem(Workload[Settings, Plan]):
             return Indexing(reference, saved, self._index), []
         if saved:
             notices.append(f"{self._index}: its segments are too long for this budget, so it is not used")
-        elif saved == 0:
-            notices.append(f"{self._index}: was not the index of this reference as it is now, and has been built again")
+        elif saved == 0 and self._keeps_index:
+            raise InputError(
+                f"{self._index}: is not the index of {self.settings.reference} as it is now; -save makes one"
+            )
         index, saves = Indexing(reference, plan.segment_letters), self._index is not None and not saved
         if len(index.ranges) > 1 or saves:
             yield index.building_stage()
             index = index.after_building(catalog)
         if self._index and saves and index.tickets:
             yield index.saving_stage(self._index)
+            if saved == 0:
+                notices.append(
+                    f"{self._index}: was not the index of this reference as it is now, and has been built again"
+                )
+        elif saves:
+            notices.append(f"{self._index}: is not written, because this run resumed under too small a budget")
         return index, notices

@@ -107,6 +107,27 @@ def test_gaps_of_n_and_a_match_as_long_as_the_genome(backend_name, tmp_path, kin
     np.testing.assert_array_equal(rows_of(hpcsuite.run(job, backend=backend_name, memory=memory))[:, 3:], expected)
 
 
+@pytest.mark.parametrize("memory", [None, "4M"])
+@pytest.mark.parametrize("unit", ["AC", "GGAAT", "ACGGTCA"])
+def test_a_long_satellite_has_one_unique_match(backend_name, tmp_path, unit, memory):
+    """Following the repeat from each of its letters would take minutes."""
+    random = np.random.default_rng(0)
+    genome = random_letters(random, 999) + unit * ((60_000 if memory else 800_000) // len(unit)) + random_letters(random, 999)
+    job = job_of(tmp_path, [genome], [genome], matches="unique_in_reference", strands="forward")
+    assert rows_of(hpcsuite.run(job, backend=backend_name, memory=memory)).tolist() == [[0, 0, 1, 0, 0, len(genome)]]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("unit", ["N", "ACT", "ACGGTCATTGC"])
+def test_repeats_of_several_periods_with_a_flaw(backend_name, tmp_path, monkeypatch, kind, unit):
+    repeat = (unit * 3000)[:3000]
+    references, queries = [f"{repeat[:2100]}G{repeat}"], [f"T{repeat[:2500]}"]
+    settings = DEFAULTS | {"matches": kind, "letters": "any", "strands": "forward", "min_length": 900}
+    shrink(monkeypatch, 4000)
+    result = hpcsuite.run(job_of(tmp_path, references, queries, **settings), backend=backend_name)
+    np.testing.assert_array_equal(rows_of(result), oracle.rows(references, queries, **settings))
+
+
 def test_places_past_32_bits(backend_name, tmp_path, monkeypatch, capfd):
     """The first record is made to begin with 2^33 letters that nothing matches."""
     random, skipped = np.random.default_rng(1), 1 << 33

@@ -102,6 +102,14 @@ def test_a_saved_index_is_reused_until_it_is_stale(backend_name, job, tmp_path, 
         assert_same(hpcsuite.run(with_index, **options), hpcsuite.run(job, backend="cpu"))
 
 
+def test_load_never_changes_an_index(job, tmp_path):
+    launching.succeed("mummer", "-save", tmp_path / "x", job["reference"], job["reference"])
+    before = (tmp_path / "x.hpcsuite-index").read_bytes()
+    done = launching.hpcsuite("mummer", "-load", tmp_path / "x", job["queries"], job["reference"])
+    launching.assert_refused(done, 2, "is not the index of")
+    assert (tmp_path / "x.hpcsuite-index").read_bytes() == before
+
+
 def test_a_wrong_index_file_is_never_used(job, tmp_path):
     index = tmp_path / "reference.index"
     with_index, expected = job | {"index": index}, hpcsuite.run(job, backend="cpu")

@@ -119,25 +119,32 @@ struct Finder {
     }
   }
 
+  // Follows each suffix that starts a match here, unless there are more than a few.
+  INLINE bool followed_all(Range range, i64 q, i64 known) {
+    constexpr int FEW = 12;
+    const u32 first = next_start(range.first, range.end, q);
+    for (u32 i = first, count = 0; i < range.end; i = next_start(i + 1, range.end, q))
+      if (++count > FEW) return false;
+    for (u32 i = first; i < range.end; i = next_start(i + 1, range.end, q))
+      if (const i64 r = suffixes[i]; owns(q, r))
+        if (i64 length = known + agree_ahead(reference, r + known, query, q + known); r + length < reference.size)
+          report(q, r, length);
+    return true;
+  }
+
   // Only the longest match that starts here can be unique, and two of that length are enough to show that it is not.
-  // The search deepens by stages, and stops once all that is left has begun earlier. It would otherwise follow a long
-  // match to its end from each of its letters.
+  // The search deepens by stages, and stops once few are left that have not begun earlier. It would otherwise follow a
+  // long match to its end from each of its letters.
   INLINE void longest_matches(i64 q, Range range) {
-    i64 depth = seed, longest;
-    range = narrowed(range, q, 0, depth, longest);
-    for (;; depth *= 16) {
-      if (next_start(range.first, range.end, q) >= range.end) return;
-      if (range.end - range.first == 1) {
-        longest = depth + agree_ahead(reference, suffixes[range.first] + depth, query, q + depth);
-        break;
-      }
-      const Range deeper = narrowed(range, q, depth, 16 * depth, longest);
-      if (deeper.first == deeper.end) {
-        if (i64 unused; longest > depth) range = narrowed(range, q, depth, longest, unused);
-        break;
-      }
+    i64 longest, depth = 0;
+    for (i64 next = seed;; depth = next, next *= 16) {
+      if (followed_all(range, q, depth)) return;
+      const Range deeper = narrowed(range, q, depth, next, longest);
+      if (deeper.first == deeper.end) break;
       range = deeper;
     }
+    if (longest < seed) return;
+    if (i64 unused; longest > depth) range = narrowed(range, q, depth, longest, unused);
     // Where the query's text ends first, any of them may turn out to be the longest.
     i64 wanted = q + longest == query.size ? UNLIMITED : 2;
     for (u32 i = range.first; wanted && (i = next_start(i, range.end, q)) < range.end; i++)

@@ -88,7 +88,8 @@ KERNEL(print_entries, const i64* rows, const u32* numbers, i64 count, i64 first_
       if (layout & QUERY_LENGTHS) pen.put("  Len = "), pen.number(block.length, 0);
     } else {
       const Match match = ((const Match*)rows)[item];
-      const i64 reference = last_at_most(references, reference_count, match.reference), along = match.query - block.start;
+      const i64 reference = last_at_most(references, reference_count, match.reference);
+      const i64 along = match.query - block.start;
       if (layout & NAMES) {
         const i64 first = reference_name_starts[reference], size = reference_name_starts[reference + 1] - first;
         pen.pad(2), pen.put(reference_names + first, size), pen.pad(name_width - size + 2);

@@ -2,8 +2,8 @@
 #include "blocks.h"
 #include "texts.h"
 
-// `codes` is [2][256]: what a letter becomes on the forward and on the reverse strand. `padded` begins with the padding.
-// An item is `chunk` bytes of it.
+// `codes` is [2][256]: what a letter becomes on the forward and on the reverse strand.
+// `padded` begins with the padding. An item is `chunk` bytes of it.
 KERNEL(lay_out, const u8* letters, const i64* starts, i64 records, i32 strands, const u8* codes, u8 separator,
        i64 size, i64 chunk, u8* padded) {
   const Blocks blocks{starts, records, strands};
@@ -29,9 +29,9 @@ KERNEL(lay_out, const u8* letters, const i64* starts, i64 records, i32 strands, 
 // A running maximum completes `runs`.
 KERNEL(mark_runs, const u8* letters, i64 size, u32* runs) {
   FOR_EACH(block) {
-    const u8* before = letters + (block - 1) * RUN_BLOCK;
-    const bool within = block > 0 && (block + 1) * RUN_BLOCK <= size;
-    runs[block] = within && common_prefix(before, before + 1, 2 * RUN_BLOCK - 1) == 2 * RUN_BLOCK - 1 ? 0 : block;
+    const u8* own = letters + block * RUN_BLOCK;
+    const bool within = block * RUN_BLOCK >= PERIOD && (block + 1) * RUN_BLOCK <= size;
+    runs[block] = within && common_prefix(own - PERIOD, own, RUN_BLOCK) == RUN_BLOCK ? 0 : block;
   }
 }
 
@@ -53,7 +53,7 @@ KERNEL(lengthen, const u8* reference, const u32* reference_runs, i64 reference_s
        const u8* query, const u32* query_runs, i64 query_size, i64 query_start, i64* rows) {
   FOR_EACH(i) {
     Match& match = ((Match*)rows)[i];
-    match.length += agree_ahead({reference, reference_runs, reference_size}, match.reference + match.length - reference_start,
-                                {query, query_runs, query_size}, match.query + match.length - query_start);
+    const i64 r = match.reference + match.length - reference_start, q = match.query + match.length - query_start;
+    match.length += agree_ahead({reference, reference_runs, reference_size}, r, {query, query_runs, query_size}, q);
   }
 }
