@@ -97,8 +97,9 @@ KERNEL(pick_chains, const i64* starts, const i32* active, const i32* firsts, i32
       for (int k = firsts[slot]; k < firsts[slot + 1]; k++) {
         Candidate& other = candidates[k];
         if (other.state != WAITING) continue;
-        if (overlap(chosen, other, length)) other.edits = 1;  // marks a rival
-        if (other.edits && (rivals >= MOST_RIVALS || (overlap(chosen, other, length) && 2 * other.value < chosen.value)))
+        const bool competes = overlap(chosen, other, length);
+        other.edits |= competes;  // marks a rival
+        if ((other.edits && rivals >= MOST_RIVALS) || (competes && 2 * other.value < chosen.value))
           other.state = WEAK_CHAIN;
       }
     }

@@ -20,8 +20,8 @@ struct Read {
 
 INLINE Read read_of(i64 read, const i64* starts, i32* tables, const i32* outcomes, const i32* coverage) {
   const Coverage* strands = (const Coverage*)coverage + 2 * read;
-  return {(Alignment*)tables + read * KEPT, ((const Outcome*)outcomes)[read].count, Strands{nullptr, starts}.length(read),
-          most(strands[0].crowding, strands[1].crowding)};
+  return {(Alignment*)tables + read * KEPT, ((const Outcome*)outcomes)[read].count,
+          Strands{nullptr, starts}.length(read), most(strands[0].crowding, strands[1].crowding)};
 }
 
 // 0 unless the two face each other.
@@ -34,7 +34,8 @@ INLINE bool is_proper(const Inserts& inserts, i64 size) { return size >= inserts
 
 // Whether the mate's alignment number k is good, and yet none of the read's goes with it.
 INLINE bool wants_rescue(const Read& read, const Read& mate, int k, const Inserts& inserts) {
-  if (read.is_long() || read.length < 20 || k >= mate.count || inserts.most - inserts.least > WIDEST_RESCUE) return false;
+  if (read.is_long() || read.length < 20 || k >= mate.count) return false;
+  if (inserts.most - inserts.least > WIDEST_RESCUE) return false;
   if (mate.table[k].score < mate.least_score() || mate.table[k].merit < mate.table[0].merit - UNPAIRED) return false;
   for (int l = 0; l < read.count; l++)
     if (is_proper(inserts, insert_size(read, l, mate, k)) && read.table[l].merit >= read.table[0].merit - 2 * UNPAIRED)

@@ -108,5 +108,6 @@ KERNEL(settle, const i64* starts, const i32* fewest, i64* candidates, i64 count,
     marks[number] = candidate.state == NARROW, marks[count + number] = candidate.state == WIDE;
     UNROLL for (int state = 0; state < STATES; state++) counts[state] += candidate.state == state;
   }
-  UNROLL for (int state = NEARLY_EXACT; state < STATES; state++) if (counts[state]) add_to(tally + state, counts[state]);
+  UNROLL for (int state = NEARLY_EXACT; state < STATES; state++)
+    if (counts[state]) add_to(tally + state, counts[state]);
 }

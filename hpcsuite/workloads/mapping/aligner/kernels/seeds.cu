@@ -47,7 +47,7 @@ struct Seeder {
     }
     Seed seed{genome.prefix_rows(key), first, false};
     if (size_of(seed.rows) == 0) return {{0, 0}, first + 1, true};
-    while (seed.begin > 0 && (end - seed.begin < length || size_of(seed.rows) > crowd) && end - seed.begin < LONGEST_SEED) {
+    while (seed.begin > most(0, end - LONGEST_SEED) && (end - seed.begin < length || size_of(seed.rows) > crowd)) {
       const int place = seed.begin - 1, code = place == changed ? 1 << base : strand[place];
       const Rows longer = code ? genome.extended(seed.rows, base_of(code)) : Rows{0, 0};
       if (size_of(longer) == 0) return {seed.rows, seed.begin, true};
@@ -72,7 +72,8 @@ struct Seeder {
     int regions = 0;
     for (int end = strand.length; end >= genome.prefix_letters && end > 0;) {
       const Seed seed = grown(end, shortest, CROWD);
-      const bool is_rare = size_of(seed.rows) <= CROWD && (end - seed.begin >= shortest || (!seed.died && end + 3 >= shortest));
+      const bool is_long_enough = end - seed.begin >= shortest || (!seed.died && end + 3 >= shortest);
+      const bool is_rare = is_long_enough && size_of(seed.rows) <= CROWD;
       if (is_rare) follow(seed, end, CROWD);
       regions += is_rare || seed.died;
       end = seed.begin - seed.died;
@@ -116,7 +117,8 @@ KERNEL(find_seeds, const u64* genome_fields, const u64* words, const i64* starts
     const i64 own = first_item + item, read = active[own / 2];
     const i64 at = writes ? (own ? ends[own - 1] : 0) - (first_item ? ends[first_item - 1] : 0) : 0;
     if (writes && ends[own] == (own ? ends[own - 1] : 0)) continue;
-    Seeder seeder{genome, Strands{words, starts}.of(read, own & 1), shortest, (u64)item, writes ? keys + at : nullptr, spots + at};
+    const Strand strand = Strands{words, starts}.of(read, own & 1);
+    Seeder seeder{genome, strand, shortest, (u64)item, writes ? keys + at : nullptr, spots + at};
     Coverage& found = ((Coverage*)coverage)[2 * read + (own & 1)];
     if (round == EXACT_SEEDS) found = {seeder.exact_seeds(), 0};
     else if (round == OVERLAPPING_SEEDS) found.crowding = seeder.overlapping_seeds();

@@ -27,7 +27,8 @@ KERNEL(list_tasks, const i64* starts, const i64* candidates, const u32* marks, u
     const RowRange rows = rows_of(candidate, Strands{nullptr, starts}.length(candidate.read));
     const i64 task = marks[number] - 1 - before;
     numbers[task] = number;
-    sizes[task] = (i64)(rows.end - rows.begin) * ROW_WORDS, sizes[tasks + task] = most_operations(rows.end - rows.begin);
+    sizes[task] = (i64)(rows.end - rows.begin) * ROW_WORDS;
+    sizes[tasks + task] = most_operations(rows.end - rows.begin);
   }
 }
 
@@ -44,7 +45,8 @@ struct Guide {
     while ((next = links[4 * hit + 1]) >= 0 && begin_of(spots[next]) <= row) hit = next;
     const int from = begin_of(spots[hit]) + length_of(spots[hit]);
     if (next < 0 || row <= from) return diagonal_of(hit);
-    return diagonal_of(hit) + (int)(diagonal_of(next) - diagonal_of(hit)) * (row - from) / (begin_of(spots[next]) - from);
+    const int drift = diagonal_of(next) - diagonal_of(hit);
+    return diagonal_of(hit) + drift * (row - from) / (begin_of(spots[next]) - from);
   }
 };
 

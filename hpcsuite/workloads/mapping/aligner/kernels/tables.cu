@@ -45,8 +45,9 @@ KERNEL(keep_best, const u64* words, const i64* starts, const i32* active, const 
       if (!((const Candidate*)candidates)[number].is_aligned()) continue;
       Alignment found = ((const Alignment*)results)[number];
       if (found.score < LEAST_KEPT_SCORE) continue;
-      const u64 mixed = (strand.words[0] * 0x9E3779B97F4A7C15 + 2ull * found.start + found.is_reverse) * 0xD6E8FEB86659FD93;
-      found.quality = ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93 >> 34) - (are_rescued << 30);
+      constexpr u64 ODD = 0xD6E8FEB86659FD93;
+      const u64 mixed = (strand.words[0] * ODD + 2ull * found.start + found.is_reverse) * ODD;
+      found.quality = ((mixed ^ mixed >> 32) * ODD >> 34) - (are_rescued << 30);
       count = kept_with((Alignment*)tables + read * KEPT, count, found, strand.length);
     }
     ((Outcome*)outcomes)[read].count = count;
