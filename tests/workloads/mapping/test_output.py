@@ -5,6 +5,7 @@ import re
 import struct
 import subprocess
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 
 import h5py
@@ -51,7 +52,7 @@ class Hit:
     score: int = 7
     rival: int = 0
 
-    @property
+    @cached_property
     def operations(self):
         return [(int(size), kind) for size, kind in re.findall(r"(\d+)(\D)", self.cigar)]
 
