@@ -91,6 +91,9 @@ class Backend(ABC):
     def limit_memory(self, limit: int) -> None:  # noqa: B027
         """Makes allocations beyond `limit` bytes fail, where the device can."""
 
+    def release_memory(self) -> None:  # noqa: B027
+        """Gives back what is kept for reuse. A small array could otherwise tie up a large block."""
+
     def peak_memory(self) -> int:
         """The most bytes held on a device that has its own memory, else 0."""
         return 0

@@ -73,6 +73,10 @@ class GpuBackend(Backend):
             self._pool.free_all_blocks()
         self._pool.set_limit(size=limit)
 
+    def release_memory(self) -> None:
+        self.wait()
+        self._pool.free_all_blocks()
+
     def peak_memory(self) -> int:
         return self._peak
 

@@ -41,10 +41,13 @@ def build_index(
             )
         draft.write(offsets_of(layout)["contig_starts"], starts)
         draft.write(offsets_of(layout)["names"], names)
+        backend.release_memory()
         whole_row = _write_rows(backend, draft, layout, plan, piece_bytes, pause)
+        backend.release_memory()
         pause()
         _write_prefixes(backend, draft, layout, whole_row, room, piece_bytes)
         draft.write(0, Header(layout, whole_row, len(names), fingerprint).packed())
+    backend.release_memory()
 
 
 def _write_rows(
@@ -63,8 +66,12 @@ def _write_prefixes(
     loader = ArrayLoader(backend, draft.path, layout, piece_bytes)
     blocks = loader.on_device("blocks") if layout.array_bytes()["blocks"] <= room else loader.on_host("blocks")
     fields = backend.upload(layout.fields({"blocks": backend.address(blocks)}, whole_row, SAVED_SHIFT))
-    keys, step = 4**layout.prefix_letters, piece_bytes // 8
-    for first in range(0, keys, step):
-        prefixes = backend.empty([min(step, keys - first)], np.uint64)
-        backend.module(TABLES).launch("find_prefixes", prefixes.size, fields, first, prefixes)
+    launch, letters, step = backend.module(TABLES).launch, layout.prefix_letters, piece_bytes // 8
+    # A table of shorter keys saves most steps, and the rest then read the blocks in order.
+    known = min(max(letters - 2, 0), (step.bit_length() - 1) // 2)
+    shorter = backend.empty([4**known], np.uint64)
+    launch("find_prefixes", shorter.size, fields, shorter, 0, known, 0, shorter)
+    for first in range(0, 4**letters, step):
+        prefixes = backend.empty([min(step, 4**letters - first)], np.uint64)
+        launch("find_prefixes", prefixes.size, fields, shorter, known, letters, first, prefixes)
         draft.write(offsets_of(layout)["prefixes"] + 8 * first, backend.download(prefixes))

@@ -45,7 +45,8 @@ class Genome:
 
     def __init__(self, backend: Backend, path: Path, room: int) -> None:
         header = whole_header(path)
-        layout, placement = header.layout, self._placement(backend, header.layout, room)
+        layout = header.layout
+        placement = Placement((), SAVED_SHIFT, 0) if backend.name == "cpu" else Placement.within(room, layout)
         self.size, self.contigs, self.device_bytes = layout.size, read_contigs(path), placement.device_bytes
         self.prefix_letters = layout.prefix_letters
         loader, shift = ArrayLoader(backend, path, layout, placement.piece_bytes), placement.sample_shift
@@ -60,9 +61,6 @@ class Genome:
         if shift != SAVED_SHIFT:
             self._resample(backend, loader, placement.piece_bytes)
         self.description = _description(backend, layout, placement)
-
-    def _placement(self, backend: Backend, layout: Layout, room: int) -> Placement:
-        return Placement((), SAVED_SHIFT, 0) if backend.name == "cpu" else Placement.within(room, layout)
 
     def _resample(self, backend: Backend, loader: ArrayLoader, piece_bytes: int) -> None:
         launch, buffer = backend.module(RESAMPLING).launch, backend.empty([piece_bytes // 4], np.uint32)

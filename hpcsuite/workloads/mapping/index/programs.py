@@ -6,6 +6,7 @@ from hpcsuite import sequences
 from hpcsuite.backend import Program, primitives
 
 TILE = 128
+"""The places that one item selects suffixes from: a multiple of 32."""
 
 _KERNELS = Path(__file__).parent / "kernels"
 TABLES = Program(_KERNELS / "tables.cu")
@@ -19,4 +20,5 @@ def programs() -> list[Program]:
 
 
 def loading_programs() -> list[Program]:
+    """All that a finished index needs."""
     return [RESAMPLING]

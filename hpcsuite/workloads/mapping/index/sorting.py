@@ -55,6 +55,7 @@ class SuffixSorter:
     def __init__(self, backend: Backend, bases: Array, size: int, plan: SortingPlan, pause: Callable[[], None]) -> None:
         self._backend, self._bases, self._size, self._plan, self._pause = backend, bases, size, plan, pause
         self._launch = backend.module(SORTING).launch
+        backend.release_memory()
         self._ranks = backend.empty([_covered_count(size, plan.root_bits)], np.uint32)
         self._order = bases, size, plan.root_bits, self._ranks
         self._allocate(max(plan.block, self._ranks.size))
@@ -125,6 +126,7 @@ class SuffixSorter:
     def _room_for(self, count: int) -> Array:
         if count > self._places.size:  # an unlucky draw
             del self._keys, self._spare_keys, self._places, self._spare_places
+            self._backend.release_memory()
             self._allocate(count)
         return self._places[:count]
 

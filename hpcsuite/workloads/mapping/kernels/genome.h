@@ -21,7 +21,7 @@ INLINE u32 sampled_row(u32 sample, int shift) {
   return sample << shift | mixed >> 16 >> (16 - shift);
 }
 
-// index/fields.py has the same layout.
+// index/layout.py has the same layout.
 struct Genome {
   const RowBlock* blocks;
   const u64* prefixes;       // Rows, by key

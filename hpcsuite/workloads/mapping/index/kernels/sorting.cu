@@ -70,6 +70,8 @@ KERNEL(pair_ranks, const u32* ranks, i64 count, i64 distance, i32 rank_bits, u64
   FOR_EACH(i) keys[i] = u64(ranks[i]) << rank_bits | (i + distance < count ? ranks[i + distance] : 0), numbers[i] = i;
 }
 
+INLINE int lowest_bit(u32 bits) { return bit_count(~bits & (bits - 1)); }
+
 // The suffixes from `lowest` on and before `highest`, which are places, or -1 for no bound. An item has TILE places.
 // It counts them into ends[item], or, once those are running sums, lists them.
 KERNEL(select_suffixes, const u64* bases, i64 size, i32 root_bits, const u32* ranks, i64 lowest, i64 highest,
@@ -78,13 +80,21 @@ KERNEL(select_suffixes, const u64* bases, i64 size, i32 root_bits, const u32* ra
   const u64 low = lowest < 0 ? 0 : bases_at(bases, lowest), high = highest < 0 ? ~0ull : bases_at(bases, highest);
   FOR_EACH(i) {
     u32 count = is_listing && i > 0 ? ends[i - 1] : 0;
-    for (i64 place = i * TILE, end = least(size, place + TILE); place < end; place++) {
-      u64 key = bases_at(bases, place);
-      bool is_inside = key - low <= high - low;
-      if (key == low && lowest >= 0) is_inside = !order.is_before(place, lowest);
-      if (key == high && highest >= 0) is_inside = is_inside && order.is_before(place, highest);
-      if (is_listing && is_inside) places[count] = place;
-      count += is_inside;
+    for (i64 first = i * TILE; first < least(size, (i + 1) * TILE); first += 32) {
+      u64 word = bases[first / 32], next = bases[first / 32 + 1] >> 1, inside = 0, on_bound = 0;
+      KEEP_ROLLED
+      for (u64 k = 0; k < 32; k++) {
+        u64 key = word << 2 * k | next >> (63 - 2 * k);
+        inside |= u64(key - low <= high - low) << k, on_bound |= u64((key == low) | (key == high)) << k;
+      }
+      inside &= (1ull << least<i64>(size - first, 32)) - 1;
+      for (u32 left = inside & on_bound; left; left &= left - 1) {
+        i64 place = first + lowest_bit(left);
+        if ((lowest >= 0 && order.is_before(place, lowest)) || (highest >= 0 && !order.is_before(place, highest)))
+          inside ^= 1ull << lowest_bit(left);
+      }
+      if (!is_listing) count += bit_count(u32(inside));
+      else for (u32 left = inside; left; left &= left - 1) places[count++] = first + lowest_bit(left);
     }
     if (!is_listing) ends[i] = count;
   }

@@ -54,11 +54,14 @@ KERNEL(make_blocks, const u64* bases, const u32* places, i64 count, i64 first_ro
     u64 low = 0, high = 0;
     for (int k = 0; k < 64; k++) {
       i64 at = 64 * i + k;
-      u32 row = first_row + at, place = at < count ? places[at] : 0;
-      if (Genome::is_sampled(row, shift)) samples[at >> shift] = place;
-      if (at < count && place == 0) *whole_row = row;
+      u32 place = at < count ? places[at] : 0;
+      if (place == 0 && at < count) *whole_row = first_row + at;
       u64 base = place > 0 ? base_at(bases, place - 1) : 0;
       low |= (base & 1) << k, high |= (base >> 1) << k;
+    }
+    for (i64 sample = 64 * i >> shift; sample < 64 * (i + 1) >> shift; sample++) {
+      i64 at = sampled_row((first_row >> shift) + sample, shift) - first_row;
+      samples[sample] = at < count ? places[at] : 0;
     }
     blocks[4 * i] = Genome::ones(~low & ~high) | u64(Genome::ones(low & ~high)) << 32;
     blocks[4 * i + 1] = Genome::ones(~low & high) | u64(Genome::ones(low & high)) << 32;
@@ -66,11 +69,15 @@ KERNEL(make_blocks, const u64* bases, const u32* places, i64 count, i64 first_ro
   }
 }
 
-KERNEL(find_prefixes, const u64* genome_fields, i64 first_key, u64* prefixes) {
-  const Genome genome = *(const Genome*)genome_fields;
+// The rows of keys of `letters` bases, from those of their last `known` ones.
+KERNEL(find_prefixes, const u64* genome_fields, const u64* shorter, i32 known, i32 letters, i64 first_key,
+       u64* prefixes) {
+  Genome genome = *(const Genome*)genome_fields;
+  genome.prefixes = shorter;
   FOR_EACH(i) {
-    Rows rows = genome.all_rows();
-    for (int k = 0; k < genome.prefix_letters; k++) rows = genome.extended(rows, (first_key + i) >> 2 * k & 3);
+    u32 key = first_key + i;
+    Rows rows = known > 0 ? genome.prefix_rows(key & ((1 << 2 * known) - 1)) : genome.all_rows();
+    for (int k = known; k < letters; k++) rows = genome.extended(rows, key >> 2 * k & 3);
     prefixes[i] = rows.first | u64(rows.end) << 32;
   }
 }
