@@ -86,7 +86,8 @@ class Map(Workload[Settings, Plan]):
     def programs(self, plan: Plan) -> list[Program]:
         builds = self._indexing and self._indexing.state != "ready"
         printers = output.programs(self.settings.format())
-        return [*reads.programs(), *aligner.programs(), *printers, *(index.programs() if builds else [])]
+        indexers = index.programs() if builds else index.loading_programs()
+        return [*reads.programs(), *aligner.programs(), *printers, *indexers]
 
     def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
         assert self._indexing is not None

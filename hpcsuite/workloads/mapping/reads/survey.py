@@ -68,7 +68,7 @@ def _pieces(file: SequenceFile, share: range, staging: Staging) -> Iterator[Piec
 def _record_starts(backend: Backend, file: SequenceFile, piece: Piece, most_bytes: int) -> NDArray[np.uint32]:
     if len(piece.text) > most_bytes:  # one record, which may not fit the device
         batches = file.format.record_starts(piece.offset, piece.offset + len(piece.text))
-        return (np.concatenate([np.empty(0, np.int64), *batches]) - piece.offset).astype(np.uint32)
+        return np.array([start - piece.offset for batch in batches for start in batch], np.uint32)
     if isinstance(file.format, Fastq) and (starts := _four_line_starts(backend, piece.text)) is not None:
         return starts
     return (file.parse(backend, piece.text, piece.offset).offsets[:-1] - piece.offset).astype(np.uint32)

@@ -117,8 +117,8 @@ INLINE i64 shared_name_length(const Record& first, const Record& second) {
   const u8 *a = first.text + first.at, *b = second.text + second.at;
   i64 common = common_prefix(a, b, length);
   if (common == length) return length;
-  bool are_numbered = length > 2 && common == length - 1 && a[common - 1] == '.' && a[common] == '1' && b[common] == '2';
-  return are_numbered ? length - 2 : -1;
+  if (length <= 2 || common < length - 1) return -1;
+  return a[common - 1] == '.' && a[common] == '1' && b[common] == '2' ? length - 2 : -1;
 }
 
 INLINE int name_fault(const u8* name, i64 length) {
