@@ -2,7 +2,6 @@ import io
 import os
 from types import SimpleNamespace
 
-import fabio
 import h5py
 import numpy as np
 import pytest
@@ -47,7 +46,7 @@ def frames_of(result):
 @pytest.mark.parametrize(("name", "dtype"), [("a.tif", "f4"), ("a.TIFF", "f8"), ("a.edf", "f4"), ("a.edf", "f8")])
 def test_fabio_reads_every_frame_with_its_geometry(run, name, dtype):
     run(write_result("out.h5", "flat", scans=SCANS, dtype=dtype), "-o", name)
-    with fabio.open(name) as file:
+    with pytest.importorskip("fabio").open(name) as file:
         frames = [file.getframe(number) for number in range(file.nframes)]
         expected = frames_of("out.h5").astype(dtype if name.endswith("edf") else "f4")
         np.testing.assert_array_equal([frame.data for frame in frames], expected, strict=True)

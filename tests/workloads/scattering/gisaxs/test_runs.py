@@ -1,6 +1,5 @@
 """Real ranks, kills and resumes, budgets, and what a wrong job is told."""
 
-import fabio
 import numpy as np
 import pytest
 
@@ -52,7 +51,7 @@ def test_one_writer_and_an_export(scan):
     launching.succeed("run", scan, "--single-writer", ranks=2)
     assert_complete(scan)
     launching.succeed("export", scan.with_suffix(".h5"), "-o", scan.with_suffix(".edf"))
-    with fabio.open(str(scan.with_suffix(".edf"))) as frames:
+    with pytest.importorskip("fabio").open(str(scan.with_suffix(".edf"))) as frames:
         assert frames.nframes == 20
         np.testing.assert_array_equal(
             frames.get_frame(7).data[::-1], hpcsuite.load(scan.with_suffix(".h5"))["intensity"][1, 2]
