@@ -1,0 +1,103 @@
+"""Seeded FASTQ files with the truth in the reads' names, made at the rate at which they can be written."""
+
+import struct
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from isal import isal_zlib
+
+from hpcsuite.backend import machine
+from scripts.benchmarks import simulated
+
+SEED = 11
+DEFLATE_PIECE_BYTES = 1 << 20
+GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\x03"
+LAST_DEFLATE_BLOCK = b"\x03\0"
+
+
+@cache
+def qualities() -> np.ndarray:
+    """Short runs of a HiSeq X's seven levels. Reads take stretches of these, from too far apart for gzip to notice."""
+    random, runs = np.random.default_rng(SEED), 1 << 22
+    levels = random.choice(np.frombuffer(b"JFA<7-#", np.uint8), runs, p=[0.44, 0.24, 0.13, 0.08, 0.06, 0.045, 0.005])
+    return np.repeat(levels, random.geometric(np.where(levels == ord("J"), 0.25, 0.8)))
+
+
+def deflated(piece: np.ndarray) -> bytes:
+    compressor = isal_zlib.compressobj(2, wbits=-15)
+    return compressor.compress(piece) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+@dataclass(frozen=True)
+class Library:
+    """Reads of one contig. They depend on their numbers alone, so a shorter file is the start of a longer one."""
+
+    name: str
+    contig: np.ndarray
+    length: int
+    insert_size: int
+    """Zero for single reads."""
+    substitutions: float
+    indels: float
+
+    @property
+    def mates(self) -> range:
+        return range(2 if self.insert_size else 1)
+
+    def write(self, stem: Path, reads: int, compressed: bool = False) -> list[Path]:
+        """One file for each mate, with `reads` records in all."""
+        paths = [Path(f"{stem}.{mate + 1}.fq{'.gz' if compressed else ''}") for mate in self.mates]
+        for mate, path in enumerate(paths):
+            blocks = self._blocks(mate, reads // len(paths))
+            write_behind(path, as_gzip(blocks) if compressed else blocks)
+        return paths
+
+    def _blocks(self, mate: int, count: int) -> Iterator[np.ndarray]:
+        """A block is valid until the second one after it is drawn."""
+        header = np.frombuffer(f"@{self.name}_{0:09}_{0:09}_0_0_0_0_0_0_{0:09}/{mate + 1}\n".encode(), np.uint8)
+        record_bytes = len(header) + 2 * self.length + 4
+        per_block = min(count, simulated.BLOCK_BYTES // record_bytes)
+        rooms = np.empty((2, per_block * record_bytes), np.uint8)
+        source = SEED, self.contig, len(self.contig)
+        model = mate, self.length, self.insert_size, self.substitutions, self.indels
+        text = header, len(header), len(self.name) + 2, qualities(), len(qualities())
+        for block, first in enumerate(range(0, count, per_block)):
+            records, room = min(per_block, count - first), rooms[block % 2]
+            kernels = simulated.kernels("map_simulated.cpp")
+            kernels.launch("draw_fastq", records, *source, first, *model, *text, room, grain=256)
+            yield room[: records * record_bytes]
+
+
+def short_pairs(name: str, contig: np.ndarray) -> Library:
+    """As dwgsim's: 1% of errors and 0.1% of variants, a tenth of those indels."""
+    return Library(name, contig, 150, insert_size=450, substitutions=0.0109, indels=0.0001)
+
+
+def noisy_reads(name: str, contig: np.ndarray) -> Library:
+    return Library(name, contig, 1000, insert_size=0, substitutions=0.03, indels=0.02)
+
+
+def as_gzip(blocks: Iterator[np.ndarray]) -> Iterator[bytes]:
+    """One member, as gzip and pigz write it: many would let a reader inflate them side by side."""
+    yield GZIP_HEADER
+    checksum = size = 0
+    with ThreadPoolExecutor(len(machine.allowed_cores())) as pool:
+        for block in blocks:
+            pieces = pool.map(deflated, np.array_split(block, -(-len(block) // DEFLATE_PIECE_BYTES)))
+            checksum, size = isal_zlib.crc32(block, checksum), size + len(block)
+            yield b"".join(pieces)
+    yield LAST_DEFLATE_BLOCK + struct.pack("<II", checksum, size % 2**32)
+
+
+def write_behind(path: Path, blocks: Iterator[bytes | np.ndarray]) -> None:
+    """Makes a block while the one before is written."""
+    with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(file.write, b"")
+        for block in blocks:
+            writing.result()
+            writing = writer.submit(file.write, block)
+        writing.result()

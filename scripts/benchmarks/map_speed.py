@@ -1,0 +1,141 @@
+"""The mapper's rate on millions of reads, with its accuracy in the same run. The CPU back end gets fewer reads."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+from scripts.benchmarks import map_programs as programs
+from scripts.benchmarks.harness import Bench
+from scripts.benchmarks.map_accuracy import report_beside_bwa
+from scripts.benchmarks.map_cache import BWA_BATCH, SLICES_OF_CHROMOSOME_20, Cache
+from scripts.benchmarks.map_genome import human_like, write_fasta
+from scripts.benchmarks.map_reads import Library, noisy_reads, short_pairs
+from scripts.benchmarks.map_scoring import Score, bam_records, last_sam_record, primary, sam_records, score
+from scripts.benchmarks.mem import CHROMOSOME_20, genome, in_own_folder, scaled
+
+SCORED_READS = 100_000
+# bwa mem 0.7.17 on the first 100,000 reads of `pairs`, for runs that have no minute to spare for its index.
+# Measure it again when the reads change.
+RECORDED_BWA_SCORE = Score(SCORED_READS, correct=99_851, confident=99_681, confident_but_wrong=0)
+# No peer indexes a whole genome in the time of a benchmark. These limits allow for satellites and duplications.
+HUGE_LEAST_CORRECT, HUGE_MOST_CONFIDENT_BUT_WRONG = 0.97, 0.0005
+
+
+def rate(reads: int, seconds: float) -> str:
+    return f"{seconds:.2f} s, {reads / seconds / 1e6:.3g} M reads/s"
+
+
+def score_first(sam: Path, reads: int = SCORED_READS) -> Score:
+    return score(islice(primary(sam_records(sam)), reads))
+
+
+def time_to_sam(bench: Bench, name: str, library: Library, reads: int, reference: Path) -> tuple[Path, float]:
+    sam, inputs = bench.folder / "ours.sam", library.write(bench.folder / "reads", reads)
+    seconds = programs.map_repeatedly(bench, sam, reference, *inputs)
+    last_number = int(last_sam_record(sam).name.rsplit("_", 1)[1])
+    bench.report_exact(
+        f"{reads:,} {name}, FASTQ to SAM",
+        f"{rate(reads, seconds)}, {gigabytes(*inputs)} to {gigabytes(sam)}",
+        last_number == reads // len(inputs) - 1,
+    )
+    for path in inputs:
+        path.unlink()
+    return sam, seconds
+
+
+def gigabytes(*paths: Path) -> str:
+    return f"{sum(path.stat().st_size for path in paths) / 1e9:.2f} GB"
+
+
+def time_minimap2(bench: Bench, preset: str, library: Library, reads: int, reference: Path, our_rate: float) -> Path:
+    sam, index = bench.folder / "minimap2.sam", bench.folder / "reference.mmi"
+    programs.run("minimap2", "-t", programs.CORES, "-x", preset, "-d", index, reference)
+    seconds = programs.minimap2(sam, preset, index, *library.write(bench.folder / "share", reads))
+    loading = programs.minimap2(bench.folder / "few.sam", preset, index, *library.write(bench.folder / "few", 2))
+    report_peer(f"minimap2 -ax {preset}", reads, seconds, loading, our_rate)
+    return sam
+
+
+def time_bwa(bench: Bench, name: str, library: Library, reads: int, index: Path, our_rate: float) -> Path:
+    sam = bench.folder / "bwa.sam"
+    seconds = programs.bwa_mem(sam, *BWA_BATCH, index, *library.write(bench.folder / "share", reads))
+    loading = programs.bwa_mem(bench.folder / "few.sam", index, *library.write(bench.folder / "few", 2))
+    report_peer(name, reads, seconds, loading, our_rate)
+    return sam
+
+
+def report_peer(name: str, reads: int, seconds: float, loading: float, our_rate: float) -> None:
+    """A share of the reads makes the loading of the index weigh more than it would, so the ratio leaves it out."""
+    ratio = our_rate * (seconds - loading) / reads
+    figures = f"{rate(reads, seconds)}, {loading:.2f} s of it loading; ours is {ratio:.3g} times as fast as the rest"
+    print(f"  {name}, first {reads:,} reads: {figures}", flush=True)
+
+
+@in_own_folder
+def pairs(bench: Bench) -> None:
+    cache, library = Cache(bench), short_pairs("20", genome(CHROMOSOME_20))
+    reads = scaled(bench, 20_000_000, 200_000)
+    on_chromosome = bench.backend == "cpu" or cache.has_bwa_index("chr20")
+    with ThreadPoolExecutor(1) as pool:  # bwa indexes on one core, so the work that is not timed goes on beside it
+        bwa_index = pool.submit(cache.bwa_index, "chr20" if on_chromosome else "h20")
+        reference = programs.indexed_copy(bench, cache.reference("chr20"))
+        compressed = library.write(bench.folder / "reads", reads, compressed=True)
+
+    sam, seconds = time_to_sam(bench, "paired reads of 150 nt on chromosome 20", library, reads, reference)
+    ours, first_records = score_first(sam), list(islice(sam_records(sam), SCORED_READS))
+    sam.unlink()
+    bam = bench.folder / "ours.bam"
+    bam_seconds = programs.map_repeatedly(bench, bam, reference, *compressed)
+    bench.report_exact(
+        "  gzip to BAM",
+        f"{rate(reads, bam_seconds)}, {gigabytes(*compressed)} to {gigabytes(bam)}",
+        list(islice(bam_records(bam), SCORED_READS)) == first_records,
+    )
+
+    time_minimap2(bench, "sr", library, scaled(bench, 1_000_000, 100_000), reference, reads / seconds)
+    share, name = max(SCORED_READS, scaled(bench, 200_000, 50_000)), f"  first {SCORED_READS:,} reads"
+    if on_chromosome:
+        theirs = score_first(time_bwa(bench, "bwa mem", library, share, bwa_index.result(), reads / seconds))
+        report_beside_bwa(bench, name, ours, theirs)
+    else:
+        of_slice = short_pairs("h20", library.contig[SLICES_OF_CHROMOSOME_20["h20"]])
+        time_bwa(bench, "bwa mem on a 20 Mbp slice", of_slice, share, bwa_index.result(), reads / seconds)
+        report_beside_bwa(bench, f"{name}, beside bwa's recorded score", ours, RECORDED_BWA_SCORE)
+
+
+@in_own_folder
+def long_reads(bench: Bench) -> None:
+    cache, library = Cache(bench), noisy_reads("20", genome(CHROMOSOME_20))
+    reads, share = scaled(bench, 2_000_000, 20_000), scaled(bench, SCORED_READS, 5_000)
+    reference = programs.indexed_copy(bench, cache.reference("chr20"))
+    sam, seconds = time_to_sam(bench, "reads of 1000 nt on chromosome 20", library, reads, reference)
+    theirs = time_minimap2(bench, "map-ont", library, share, reference, reads / seconds)
+    name, ours = f"  first {share:,} reads", score_first(sam, share)
+    if bench.backend == "cpu":
+        theirs = time_bwa(bench, "bwa mem", library, share, cache.bwa_index("chr20"), reads / seconds)
+        report_beside_bwa(bench, name, ours, score_first(theirs))
+    else:
+        peer = score_first(theirs)
+        bench.report_exact(name, f"{ours}; minimap2 {peer}", not ours.shortfalls(peer))
+
+
+@in_own_folder
+def huge_genome(bench: Bench) -> None:
+    length, reads = scaled(bench, 3_100_000_000, 25_000_000), scaled(bench, 1_000_000, 50_000)
+    contigs = human_like(length)
+    reference, last = write_fasta(bench.folder / "genome.fa", contigs), list(contigs)[-1]
+    library = short_pairs(last, contigs[last].copy())
+    del contigs
+    seconds, stored = programs.index(bench, reference), set(bench.folder.rglob("*")) - {reference}
+    print(f"{length:,} bp with human-like repeats: index {seconds:.1f} s, {gigabytes(*stored)}", flush=True)
+
+    sam, flags = bench.folder / "ours.sam", ["--memory", "8G", reference]
+    loading = programs.map_once(bench.backend, sam, *flags, *library.write(bench.folder / "few", 2))
+    seconds = programs.map_repeatedly(bench, sam, *flags, *library.write(bench.folder / "reads", reads))
+    ours = score_first(sam)
+    bench.report_exact(
+        f"  {reads:,} paired reads of 150 nt from its last contig, --memory 8G",
+        f"{rate(reads, seconds)}; one pair takes {loading:.2f} s; of the first {ours.reads:,}, {ours}",
+        ours.correct >= HUGE_LEAST_CORRECT * min(reads, SCORED_READS)
+        and ours.confident_but_wrong <= HUGE_MOST_CONFIDENT_BUT_WRONG * ours.reads,
+    )

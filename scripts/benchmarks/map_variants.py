@@ -1,0 +1,84 @@
+"""What the programs downstream make of the alignments: samtools, Picard, and bcftools' variant calls."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from scripts.benchmarks import map_programs as programs
+from scripts.benchmarks.harness import Bench
+from scripts.benchmarks.map_cache import Cache, Sample
+
+THIRTY_FOLD = Sample("h1", 150, paired=True, reads=200_000)
+F1_MARGIN = 0.005
+DIFFERENCE_TAGS = re.compile(r"\t((?:NM|MD):\S+)")
+
+
+def printed(name: str, *words: object) -> str:
+    done = subprocess.run([programs.program(name), *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{name} {words[0]} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def sort_and_index(alignments: Path, bam: Path) -> Path:
+    printed("samtools", "sort", "-l", 1, "-o", bam, alignments)
+    printed("samtools", "index", bam)
+    return bam
+
+
+def changed_by_calmd(bam: Path, reference: Path) -> list[str]:
+    """The records whose NM or MD is wrong or missing."""
+    before = printed("samtools", "view", bam).splitlines()
+    after = [line for line in printed("samtools", "calmd", bam, reference).splitlines() if not line.startswith("@")]
+    return [
+        old
+        for old, new in zip(before, after, strict=True)
+        if set(DIFFERENCE_TAGS.findall(old)) != set(DIFFERENCE_TAGS.findall(new))
+    ]
+
+
+def picard_errors(bam: Path, reference: Path) -> list[str]:
+    flags = ["-MODE", "SUMMARY", "-IGNORE_WARNINGS", "true", "-USE_JDK_INFLATER", "true", "-USE_JDK_DEFLATER", "true"]
+    words = [programs.program("picard"), "ValidateSamFile", "-I", str(bam), "-R", str(reference), *flags]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode == 0:
+        return []
+    return [line for line in done.stdout.splitlines() if line.startswith("ERROR")] or [done.stderr]
+
+
+def left_aligned(vcf: Path, reference: Path) -> set[tuple[str, ...]]:
+    """Contig, position and both alleles of each variant."""
+    lines = printed("bcftools", "norm", "-f", reference, "-m", "-any", vcf).splitlines()
+    rows = (line.split("\t") for line in lines if not line.startswith("#"))
+    return {(contig, position, old, new) for contig, position, _, old, new, *_ in rows}
+
+
+def f1_of_calls(bam: Path, reference: Path, truth: set[tuple[str, ...]]) -> float:
+    pileup, vcf = bam.with_suffix(".bcf"), bam.with_suffix(".vcf")
+    printed("bcftools", "mpileup", "-f", reference, "-Ou", "-o", pileup, bam)
+    printed("bcftools", "call", "-mv", "-o", vcf, pileup)
+    calls = left_aligned(vcf, reference)
+    return 2 * len(calls & truth) / (len(calls) + len(truth))
+
+
+def variants(bench: Bench) -> None:
+    cache, folder = Cache(bench), bench.folder.resolve()
+    reference, reads = programs.indexed_copy(bench, cache.reference(THIRTY_FOLD.genome)), cache.reads(THIRTY_FOLD)
+    for output in folder / "ours.sam", folder / "ours.bam":
+        programs.map_once(bench.backend, output, "-R", programs.READ_GROUP, reference, *reads)
+        ours = sort_and_index(output, folder / "sorted.bam")
+        changed, errors = changed_by_calmd(ours, reference), picard_errors(ours, reference)
+        bench.report_exact(
+            f"{output.suffix[1:].upper()}, sorted and indexed",
+            f"calmd changes {len(changed)} records; Picard: {', '.join(errors) or 'no errors'}",
+            not changed and not errors,
+        )
+
+    truth = left_aligned(cache.true_variants(THIRTY_FOLD), reference)
+    theirs = sort_and_index(cache.bwa_alignments(THIRTY_FOLD), folder / "bwa.bam")
+    our_f1, their_f1 = (f1_of_calls(bam, reference, truth) for bam in (ours, theirs))
+    bench.report_exact(
+        f"{len(truth):,} variants in 1 Mbp of chromosome 20 at 30-fold",
+        f"F1 {our_f1:.2%}; from bwa mem {their_f1:.2%}",
+        our_f1 >= their_f1 - F1_MARGIN,
+    )
