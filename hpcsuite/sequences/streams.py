@@ -3,6 +3,7 @@
 import codecs
 import os
 import stat
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -35,8 +36,11 @@ def is_plain(path: str | os.PathLike[str]) -> bool:
     return compression_of(head) is None and _wide_encoding(head) is None
 
 
-def decompressed(path: str | os.PathLike[str], chunk_bytes: int) -> Iterator[bytes]:
-    """Reads the file once, and yields its text in chunks of `chunk_bytes`. The last may be shorter."""
+def decompressed(path: str | os.PathLike[str], chunk_bytes: int, counts_lines: bool = True) -> Iterator[bytes]:
+    """Reads the file once, and yields its text in chunks of `chunk_bytes`. The last may be shorter.
+
+    Unless it `counts_lines`, which takes time, a damaged file is read again to find the place. A pipe cannot be.
+    """
     progress, layer = _Progress(), "compressed"
     try:
         with Path(path).open("rb") as file:
@@ -46,10 +50,13 @@ def decompressed(path: str | os.PathLike[str], chunk_bytes: int) -> Iterator[byt
                 layer, pieces = compression.name, compression.pieces(whole)
             else:
                 pieces = iter(lambda: whole.read(PIECE_BYTES), b"")
-            yield from _in_chunks(map(progress.passing, _as_utf8(pieces)), chunk_bytes)
-    except Damaged as error:
-        raise InputError(f"{path}:{progress}: the {layer} data {error}") from None
-    except UnicodeDecodeError as error:
+            text = _as_utf8(pieces)
+            yield from _in_chunks(map(progress.passing, text) if counts_lines else text, chunk_bytes)
+    except (Damaged, UnicodeDecodeError) as error:
+        if not counts_lines:
+            deque(decompressed(path, chunk_bytes), maxlen=0)
+        if isinstance(error, Damaged):
+            raise InputError(f"{path}:{progress}: the {layer} data {error}") from None
         raise InputError(f"{path}:{progress}: the text is not valid {error.encoding.upper()}: {error.reason}") from None
     except OSError as error:
         raise unreadable(str(path), error) from None

@@ -88,7 +88,8 @@ class Inputs:
         def start(context: Context) -> Compute:
             def unpack(_: int) -> Iterator[Parcel]:
                 chunk_bytes = min(piece_bytes(context.budget) // len(paths), 16 << 20)
-                for number, chunk in side_by_side([decompressed(path, chunk_bytes) for path in paths], context.reading):
+                streams = [decompressed(path, chunk_bytes, counts_lines=not path.is_file()) for path in paths]
+                for number, chunk in side_by_side(streams, context.reading):
                     yield Parcel(self._kind(paths[number]), np.frombuffer(chunk, np.uint8))
 
             return unpack

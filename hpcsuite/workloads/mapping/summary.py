@@ -1,5 +1,6 @@
 """What the units counted, for the result."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -44,7 +45,7 @@ class Summary:
         tally: Counter[str] = Counter()
         for ticket in catalog.tickets(MAPPING, TALLY):
             tally.update(ticket.notes)
-        facts |= {f"tally_{name}": count for name, count in tally.items()}
+        facts |= {"tally_" + re.sub(r"\W+", "_", name): count for name, count in tally.items()}
         if inserts := inserts_of(catalog):
             facts |= {f"insert_{key}": value for key, value in asdict(inserts).items()}
         return statistics_annex(self._total) | Annex(attributes={"map": facts})
