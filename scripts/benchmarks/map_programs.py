@@ -36,8 +36,8 @@ def minimap2(output: Path, preset: str, *words: object) -> float:
     return run("minimap2", "-t", CORES, "-ax", preset, *words, output=output)
 
 
-def index_once(reference: Path) -> float:
-    return timed([*HPCSUITE, "index", str(reference)])[0]
+def index_once(backend: str, reference: Path) -> float:
+    return timed([*HPCSUITE, "index", "--backend", backend, str(reference)])[0]
 
 
 def map_once(backend: str, output: Path, *words: object) -> float:
@@ -50,7 +50,7 @@ def compile_kernels(backend: str) -> None:
     with TemporaryDirectory() as name:
         folder, letters = Path(name), simulated.random_genome(100_000)
         reference = write_fasta(folder / "tiny.fa", {"tiny": letters})
-        index_once(reference)
+        index_once(backend, reference)
         map_once(backend, folder / "pairs.bam", reference, *short_pairs("tiny", letters).write(folder / "short", 1000))
         map_once(backend, folder / "long.sam", reference, *noisy_reads("tiny", letters).write(folder / "long", 100))
 
@@ -66,7 +66,7 @@ def index(bench: Bench, reference: Path) -> float:
     if bench.backend == "gpu":
         bench.devices.add(gpu_name())
     compile_kernels(bench.backend)
-    return index_once(reference)
+    return index_once(bench.backend, reference)
 
 
 def indexed_copy(bench: Bench, reference: Path) -> Path:
