@@ -12,10 +12,10 @@ def _program(name: str) -> Program:
     return Program(Path(__file__).parent / "kernels" / f"{name}.cu")
 
 
-SEEDS, CHAINS, FILTERS, TABLES = map(_program, ("seeds", "chains", "filters", "tables"))
+SEEDS, CHAINS, FILTERS, CIGARS, TABLES = map(_program, ("seeds", "chains", "filters", "cigars", "tables"))
 CHOICE = _program("choice").define(ANCHORS=ANCHORS)
 BANDS = tuple(_program("smith_waterman").define(BAND=band, BITS=f"u{band}") for band in (32, 64))
 
 
 def programs() -> list[Program]:
-    return [SEEDS, CHAINS, FILTERS, TABLES, CHOICE, *BANDS, *primitives.programs()]
+    return [SEEDS, CHAINS, FILTERS, CIGARS, TABLES, CHOICE, *BANDS, *primitives.programs()]

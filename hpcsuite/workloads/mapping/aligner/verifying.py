@@ -9,13 +9,15 @@ from hpcsuite.workloads.mapping.aligner import modules
 from hpcsuite.workloads.mapping.aligner.batch import Batch, Candidates, last_of, runs_within
 from hpcsuite.workloads.mapping.index import Genome
 
+_TRACE_WORD_BYTES = 5  # with its share of the CIGARs' drafts
 _CPU_TRACE_WORDS = 1 << 20  # for each thread; more would leave its cache
 
 
 class Verifying:
     def __init__(self, backend: Backend, genome: Genome, room: int, clock: Clock) -> None:
         self._backend, self._genome, self._clock = backend, genome.fields, clock
-        self._trace_words = room // 4 if backend.name == "gpu" else min(room // 4, _CPU_TRACE_WORDS * backend.threads)
+        words = room // _TRACE_WORD_BYTES
+        self._trace_words = words if backend.name == "gpu" else min(words, _CPU_TRACE_WORDS * backend.threads)
 
     def filter(self, batch: Batch, candidates: Candidates) -> None:
         launch, rows = self._backend.module(modules.FILTERS).launch, candidates.rows
@@ -55,15 +57,27 @@ class Verifying:
         module.launch("list_tasks", len(marks), batch.starts, candidates.rows, marks, before, tasks, numbers, sizes)
         running_sums(backend, sizes)
         trace_words = last_of(backend, sizes[:tasks])
-        first_cigar = batch.reserve_cigars(last_of(backend, sizes) - trace_words)
         runs = list(runs_within(backend, sizes[:tasks], trace_words, self._trace_words))
         traces = backend.empty([max(size for _, size in runs)], np.uint32)
+        drafted = trace_words
         for run, _ in runs:
+            start, drafted = drafted, last_of(backend, sizes[: tasks + run.stop])
+            drafts = backend.empty([drafted - start], np.uint32)
             module.launch(
                 "align",
                 len(run),
                 *(self._genome, batch.words, batch.starts, candidates.rows, candidates.keys, candidates.spots),
-                *(candidates.links, numbers, sizes, tasks, run.start, traces, first_cigar, batch.cigars),
+                *(candidates.links, numbers, sizes, tasks, run.start, traces, trace_words - start, drafts),
                 candidates.results,
                 grain=4,
             )
+            self._keep_cigars(batch, numbers[run.start : run.stop], drafts, candidates.results)
+            del drafts
+
+    def _keep_cigars(self, batch: Batch, numbers: Array, drafts: Array, results: Array) -> None:
+        backend, module = self._backend, self._backend.module(modules.CIGARS)
+        ends = backend.empty([len(numbers)], np.int64)
+        module.launch("count_operations", len(numbers), numbers, results, ends)
+        running_sums(backend, ends)
+        first = batch.reserve_cigars(last_of(backend, ends))
+        module.launch("keep_cigars", len(numbers), numbers, ends, drafts, first, batch.cigars, results)
