@@ -4,6 +4,7 @@ CuPy's own array operations compile at first use and its cuBLAS takes long to st
 come from it.
 """
 
+import gc
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,7 +71,10 @@ class GpuBackend(Backend):
 
     def limit_memory(self, limit: int) -> None:
         if self._pool.total_bytes() > limit:
+            # An earlier run's arrays may wait for the collector, and each ties up the block that it was cut from.
+            gc.collect()
             self._pool.free_all_blocks()
+            self._pool = cupy.cuda.MemoryPool()
         self._pool.set_limit(size=limit)
 
     def release_memory(self) -> None:

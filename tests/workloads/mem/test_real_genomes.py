@@ -7,9 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from Bio.Seq import reverse_complement
 
 from tests.launching import succeed
+from tests.workloads.mem.oracle import reverse_complement
 from tests.workloads.mem.peers import (
     assert_same_text,
     fields_of,
