@@ -31,7 +31,7 @@ def changed(letters, *places):
 
 
 def make_contigs():
-    """The second has an exact and a near copy of the first's 1000 to 1300, and then a family of 300 diverged repeats."""
+    """The second has an exact and a near copy of the first's 1000 to 1300, then a family of 300 diverged repeats."""
     random = np.random.default_rng(0)
     first, element = random_letters(random, 60_000), random_letters(random, 300)
     first = first[:5000] + "CAAAAAAAAG" + first[5010:6000] + "NR" + first[6002:]
@@ -80,6 +80,10 @@ def place(backend, tmp_path_factory):
 
 def text_of(record):
     return "".join(f"{length}{operation}" for length, operation in record.cigar)
+
+
+def clipped(record):
+    return sum(size for size, kind in record.cigar if kind == "S")
 
 
 def score_of(read, record, mismatch=4, opening=6):
@@ -184,8 +188,38 @@ def test_a_split_read_has_a_supplementary_record(place, first, second):
 def test_long_noisy_reads(place, length):
     read = mutated(np.random.default_rng(length), ONE[8000 : 8000 + length], 0.02, 0.08, 0.04)
     ((record,),) = place([reverse_complement(read)])
-    assert abs(record.start - 8000) < 30 and sum(size for size, kind in record.cigar if kind == "S") < 60
+    assert abs(record.start - 8000) < 30 and clipped(record) < 60
     assert record.score == score_of(reverse_complement(read), record, 2, 2) and record.quality == 60
+
+
+def with_seeds_only_at(letters, begins, size):
+    """Every tenth letter is changed, but for stretches of this size."""
+    spared = {begin + k for begin in begins for k in range(size)}
+    edges = {edge for begin in begins for edge in (begin - 1, begin + size)}
+    return changed(letters, *(set(range(0, len(letters), 10)) | edges) - spared)
+
+
+def test_a_noisy_end_of_a_long_read_gets_dense_seeds(place):
+    # Seeds that lie side by side seldom fit in such short stretches.
+    end = with_seeds_only_at(ONE[12_000:15_000], range(100, 3000, 400), 14)
+    ((record,),) = place([ONE[10_000:12_000] + end])
+    assert record.start == 10_000 and clipped(record) < 20
+
+
+@pytest.mark.parametrize(("size", "inserted"), [(1000, 2), (600, 6)])
+def test_a_chain_holds_where_seeds_are_few_and_drift_apart(place, size, inserted):
+    read = ONE[10_000:12_000]
+    for at in range(12_000, 16_000, size + 20):
+        noisy = with_seeds_only_at(ONE[at : at + size], [], 0)
+        read += "".join(noisy[k : k + 20] + "N" * inserted for k in range(0, size, 20)) + ONE[at + size :][:20]
+    ((record,),) = place([read])
+    assert record.start == 10_000 and clipped(record) == 0
+
+
+def test_a_gap_too_long_for_the_band_splits_an_accurate_read(place):
+    ((primary, other),) = place([ONE[10_000:14_000] + ONE[14_090:16_000]])
+    assert (primary.start, "D" in text_of(primary) + text_of(other)) == (10_000, False)
+    assert abs(other.start - 14_090) < 10
 
 
 def test_records_depend_on_neither_batch_nor_room_nor_back_end(place, tmp_path):

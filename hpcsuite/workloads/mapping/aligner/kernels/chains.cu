@@ -15,6 +15,7 @@ KERNEL(link_hits, const u64* genome_fields, const i64* starts, const i32* active
   Link* links = (Link*)all_links;
   FOR_EACH(first) {
     const int length = Strands{nullptr, starts}.length(active[keys[first] >> 33]);
+    const bool is_long = length > LONGEST_SHORT_READ;
     auto follows = [&](i64 hit) {
       return keys[hit] >> 32 == keys[hit - 1] >> 32 && (i64)(keys[hit] - keys[hit - 1]) <= longest_gap(length);
     };
@@ -29,9 +30,12 @@ KERNEL(link_hits, const u64* genome_fields, const i64* starts, const i32* active
       for (i64 other = hit - 1; other >= most(first, hit - LOOK_BACK); other--) {
         const int along = keys[hit] - keys[other], down = begin - begin_of(spots[other]), jump = apart(along, down);
         if (along > longest_gap(length)) break;
-        if (along <= 0 || down <= 0 || jump > 28 + (length > LONGEST_SHORT_READ ? down / 6 : 0)) continue;
+        // Noise drifts most where it leaves no seeds. Passing over hits must not buy a jump that the band cannot make.
+        if (along <= 0 || down <= 0 || jump > 28 + (is_long ? down / (4 + (int)(hit - other) / 2) : 0)) continue;
         const int gain = most(0, least(size, least(along, down) + size - length_of(spots[other])));
-        const int value = links[other].value + gain - (jump ? 2 + jump / 4 : 0) - down / 128;
+        // A noisy read's seeds are few and drift apart, and yet each must pay for its link.
+        const int cost = (jump ? 2 : 0) + (is_long ? jump / 16 + down / 256 : jump / 4 + down / 128);
+        const int value = links[other].value + gain - cost;
         if (value > link.value || (value == link.value && link.before < 0)) link.before = other, link.value = value;
       }
       link.best = link.value;

@@ -83,7 +83,7 @@ struct Seeder {
 
   INLINE int overlapping_seeds() {
     constexpr u32 CROWD = 96, MOST_HITS = 160;
-    const int stride = strand.is_long() ? 7 : 3 + strand.length / 32;
+    const int stride = strand.is_long() ? 3 : 3 + strand.length / 32;
     int seeds = 0, crowded = 0;
     for (int end = strand.length; end >= shortest; end -= stride) {
       const Seed seed = grown(end, shortest, strand.is_long() ? CROWD / 4 : CROWD);

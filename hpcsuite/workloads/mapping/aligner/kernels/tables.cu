@@ -2,7 +2,7 @@
 // alignment's `quality` breaks ties, so that equal places are taken evenly, and always in the same way.
 #include "candidates.h"
 
-constexpr int LEAST_KEPT_SCORE = 18, LONGEST_FOR_NEIGHBOURS = 100;
+constexpr int LEAST_KEPT_SCORE = 18, LONGEST_FOR_NEIGHBOURS = 100, MOST_CLIPPED = 100;
 
 KERNEL(clear_reads, i32* active, i32* fewest, i32* outcomes) {
   FOR_EACH(read) active[read] = read, fewest[read] = 1 << 30, ((Outcome*)outcomes)[read] = {0, 0};
@@ -59,12 +59,14 @@ KERNEL(mark_unresolved, const i64* starts, const i32* tables, const i32* outcome
        u32* marks) {
   FOR_EACH(read) {
     const int length = Strands{nullptr, starts}.length(read);
-    const int merit = ((const Outcome*)outcomes)[read].count ? ((const Alignment*)tables)[read * KEPT].merit : 0;
+    const Alignment* best = ((const Outcome*)outcomes)[read].count ? (const Alignment*)tables + read * KEPT : nullptr;
+    const int merit = best ? best->merit : 0, clipped = length - (best ? best->end - best->begin : 0);
     const Coverage* strands = (const Coverage*)coverage + 2 * read;
     const int edits = (length - merit + MISMATCH) / (1 + MISMATCH);
-    // Every place with up to two more edits than the best must have been hit.
+    // Every place with up to two more edits than the best must have been hit. What is clipped of a long read may
+    // only be too noisy for the first round's seeds.
     if (round == NEIGHBOURS) marks[read] = length <= LONGEST_FOR_NEIGHBOURS && 2 * merit < length;
-    else if (length > LONGEST_SHORT_READ) marks[read] = merit < 150;
+    else if (length > LONGEST_SHORT_READ) marks[read] = merit < 150 || clipped > MOST_CLIPPED;
     else marks[read] = least(strands[0].regions, strands[1].regions) <= edits + 2;
   }
 }
