@@ -112,7 +112,8 @@ def test_gaps_of_n_and_a_match_as_long_as_the_genome(backend_name, tmp_path, kin
 def test_a_long_satellite_has_one_unique_match(backend_name, tmp_path, unit, memory):
     """Following the repeat from each of its letters would take minutes."""
     random = np.random.default_rng(0)
-    genome = random_letters(random, 999) + unit * ((60_000 if memory else 800_000) // len(unit)) + random_letters(random, 999)
+    repeat = unit * ((60_000 if memory else 800_000) // len(unit))
+    genome = random_letters(random, 999) + repeat + random_letters(random, 999)
     job = job_of(tmp_path, [genome], [genome], matches="unique_in_reference", strands="forward")
     assert rows_of(hpcsuite.run(job, backend=backend_name, memory=memory)).tolist() == [[0, 0, 1, 0, 0, len(genome)]]
 
