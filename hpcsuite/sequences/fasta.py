@@ -46,4 +46,6 @@ def _check_letters(text: Bytes, lines: MarkedLines) -> None:
 def _headless(text: Bytes) -> Fault:
     lines = lines_of(unmarked(text))
     place = lines.places[np.argmax(lines.markers != COMMENT)]
-    return Fault(place, "there is text before the first '>' header; for one string on each line, set format: lines")
+    return Fault(
+        place, "there is text before the first '>' header; for one string on each line, an lcs job takes format: lines"
+    )

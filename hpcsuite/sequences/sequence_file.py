@@ -101,4 +101,4 @@ def _sniff(source: ByteSource) -> Format:
     if line[:1] in (b">", b";", b""):
         return Fasta(source)
     cause = f"this is neither FASTA nor FASTQ, which begin with '>' or '@', but it begins with '{shown(line)}'"
-    raise error_at(source, first, f"{cause}; for one string on each line, set format: lines")
+    raise error_at(source, first, f"{cause}; for one string on each line, an lcs job takes format: lines")
