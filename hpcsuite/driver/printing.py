@@ -50,7 +50,7 @@ class PrintDestination(FileDestination):
         return []  # nothing will resume
 
     def publish(self, annex: Annex) -> Path:
-        tickets = [ticket for ticket in printed_tickets(self.ledger) if ticket.size]
+        tickets = printed_tickets(self.ledger)
         with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
             # Removed once they are open: a launcher whose pipe closes kills the ranks before they can tidy up.
             spools = {}

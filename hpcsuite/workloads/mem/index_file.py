@@ -14,8 +14,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.errors import InputError
 from hpcsuite.sequences import PlainFile
+from hpcsuite.workloads.drafts import replacing
 
 FORMAT_VERSION = 1
 MAGIC = b"hpcsuite index\r\n"
@@ -42,27 +43,18 @@ def saved_segment_letters(path: Path, digest: int, size: int) -> int | None:
 def write_index(
     path: Path, digest: int, size: int, segment_letters: int, arrays: Iterable[tuple[str, Iterable[NDArray[np.uint32]]]]
 ) -> None:
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     places = {}
-    try:
-        with draft.open("xb") as file:
-            file.write(MAGIC)
-            for name, parts in arrays:
-                start, checksum = file.tell(), xxhash.xxh3_64()
-                for part in parts:
-                    checksum.update(part.data)
-                    file.write(part.data)
-                places[name] = start, file.tell() - start, checksum.intdigest()
-            facts = {"format_version": FORMAT_VERSION, "digest": digest, "size": size}
-            directory = json.dumps(facts | {"segment_letters": segment_letters, "arrays": places}).encode()
-            file.write(directory + len(directory).to_bytes(8, "little"))
-        draft.replace(target)
-    except OSError as error:
-        raise HpcsuiteError(f"{path}: cannot be written: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with replacing(path) as file:
+        file.write(MAGIC)
+        for name, parts in arrays:
+            start, checksum = file.tell(), xxhash.xxh3_64()
+            for part in parts:
+                checksum.update(part.data)
+                file.write(part.data)
+            places[name] = start, file.tell() - start, checksum.intdigest()
+        facts = {"format_version": FORMAT_VERSION, "digest": digest, "size": size}
+        directory = json.dumps(facts | {"segment_letters": segment_letters, "arrays": places}).encode()
+        file.write(directory + len(directory).to_bytes(8, "little"))
 
 
 class IndexFile:

@@ -1,7 +1,6 @@
 """The index's file: a header, the arrays of `Layout` at multiples of 64 bytes, and the contigs' names."""
 
 import contextlib
-import os
 import struct
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
@@ -11,8 +10,9 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.errors import InputError
 from hpcsuite.sequences import PlainFile
+from hpcsuite.workloads.drafts import replacing
 from hpcsuite.workloads.mapping.index.contigs import Contigs
 from hpcsuite.workloads.mapping.index.fingerprint import Fingerprint
 from hpcsuite.workloads.mapping.index.layout import Layout
@@ -112,14 +112,5 @@ def drafting(path: Path) -> Iterator[Draft]:
     """The draft takes the place of `path` once it is complete."""
     if path.exists():
         read_header(path)
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-    try:
-        with draft.open("xb") as file:
-            yield Draft(draft, file)
-        draft.replace(target)
-    except OSError as error:
-        raise HpcsuiteError(f"{path}: cannot be written: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with replacing(path) as file:
+        yield Draft(Path(file.name), file)
