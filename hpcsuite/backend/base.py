@@ -1,15 +1,19 @@
 """What a workload may ask of a device."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hpcsuite.backend.program import Parameter, Program
+from hpcsuite.backend.tuning import Tuning
 
 Array: TypeAlias = Any
 """A NumPy array on the CPU back end, a CuPy array on the GPU."""
@@ -21,8 +25,12 @@ class Module(ABC):
     """A compiled program."""
 
     def __init__(self, program: Program, array_type: type) -> None:
-        self._signatures = program.signatures()
+        self._program, self._signatures = program, program.signatures()
         self._array_type = array_type
+
+    def size(self, macro: str) -> int:
+        """What a tunable macro was compiled with."""
+        return int(dict(self._program.defines)[macro])
 
     def launch(self, kernel: str, count: int, *arguments: Array | float, grain: int = 4096, shared: int = 0) -> None:
         """Runs `count` items.
@@ -35,6 +43,10 @@ class Module(ABC):
         checked = [self._checked(kernel, *pair) for pair in zip(parameters, arguments, strict=True)]
         if count > 0:
             self._run(kernel, count, checked, grain, shared)
+
+    def replay(self, kernel: str, count: int, pointers: int, grain: int, shared: int) -> None:
+        """Unchecked. At that address lie those of consecutive slots of 8 bytes: the count, and the arguments."""
+        raise NotImplementedError
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         # A wrong type is otherwise silent on both devices.
@@ -53,6 +65,20 @@ class Module(ABC):
     def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None: ...
 
 
+class _TimedModule(Module):
+    def __init__(self, module: Module, timing: Callable[[], AbstractContextManager[None]]) -> None:
+        super().__init__(module._program, module._array_type)
+        self._module, self._timing = module, timing
+
+    def replay(self, kernel: str, count: int, pointers: int, grain: int, shared: int) -> None:
+        with self._timing():
+            self._module.replay(kernel, count, pointers, grain, shared)
+
+    def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:
+        with self._timing():
+            self._module._run(kernel, count, arguments, grain, shared)
+
+
 class Backend(ABC):
     name: ClassVar[str]
     description: str
@@ -62,9 +88,13 @@ class Backend(ABC):
     """Of the host, that run kernels."""
     items_to_fill: int
     """How many equal items of work keep the whole device busy."""
+    architecture: int | None = None
+    """Of a GPU: 90 for sm_90."""
+    tuning = Tuning()
 
     def __init__(self) -> None:
         self._modules: dict[Program, Module] = {}
+        self._trial_seconds: dict[Program, float] | None = None
         self.while_loading: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def module(self, program: Program) -> Module:
@@ -72,8 +102,15 @@ class Backend(ABC):
             self.bind_thread()
             self.wait()  # loading would wait for them too, and be charged with their time
             with self.while_loading():
-                self._modules[program] = self._load(program)
+                module = self._load(self.tuning.applied(program))
+            is_timed = self._trial_seconds is not None
+            self._modules[program] = _TimedModule(module, partial(self._timing, program)) if is_timed else module
         return self._modules[program]
+
+    def start_trial(self, tuning: Tuning) -> Mapping[Program, float]:
+        """From now on programs have these sizes, and every launch is awaited. The result gathers their seconds."""
+        self.tuning, self._modules, self._trial_seconds = tuning, {}, defaultdict(float)
+        return self._trial_seconds
 
     def warm_up(self, programs: Iterable[Program], download_bytes: int, downloads: int) -> None:
         """Compiles the programs side by side, and meanwhile gets ready to hold so many downloads of that size."""
@@ -131,6 +168,10 @@ class Backend(ABC):
     def fill(self, array: Array, values: NDArray[Any]) -> None:
         """Uploads into a contiguous array of the same size and type."""
 
+    def clear(self, array: Array) -> None:
+        """Sets a contiguous array to zeros."""
+        array[...] = 0
+
     @abstractmethod
     def download(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels launched so far. The result may share memory with `array`."""
@@ -141,6 +182,15 @@ class Backend(ABC):
 
     def wait(self) -> None:  # noqa: B027
         """Until the kernels launched so far are done."""
+
+    @contextmanager
+    def _timing(self, program: Program) -> Iterator[None]:
+        assert self._trial_seconds is not None
+        self.wait()
+        start = time.perf_counter()
+        yield
+        self.wait()
+        self._trial_seconds[program] += time.perf_counter() - start
 
     def _reserve_downloads(self, size: int, count: int) -> None:  # noqa: B027
         pass

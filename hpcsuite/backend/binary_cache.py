@@ -23,6 +23,16 @@ def preferred_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hpcsuite"  # noqa: PTH111
 
 
+def require_writable_cache() -> None:
+    """A run would make do with a temporary folder, which would lose what is meant for later runs."""
+    folder = preferred_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise HpcsuiteError(f"{folder}: cannot be written: {error.strerror}. Set HPCSUITE_CACHE") from None
+
+
 def load_or_build(
     key_parts: Iterable[str], suffix: str, build: Callable[[Path], None], load: Callable[[Path], Loaded]
 ) -> Loaded:

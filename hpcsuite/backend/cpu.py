@@ -15,14 +15,16 @@ from hpcsuite.backend import machine
 from hpcsuite.backend.base import Array, Backend, Module
 from hpcsuite.backend.host_compiler import load_library
 from hpcsuite.backend.program import INCLUDE_FOLDER, Program
+from hpcsuite.backend.tuning import Tuning
 
+THREAD_POOL = Program(INCLUDE_FOLDER / "thread_pool.cpp")
 _CHUNKS_PER_THREAD = 16  # evens out threads that start late or share a core
 _CACHE_LINE = 64
 
 
 @cache
 def _thread_pool() -> ctypes.CDLL:
-    pool = load_library(Program(INCLUDE_FOLDER / "thread_pool.cpp"))
+    pool = load_library(THREAD_POOL)
     pool.run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int]
     pool.run.restype = None
     os.register_at_fork(after_in_child=pool.forget_threads)
@@ -40,6 +42,12 @@ class CpuModule(Module):
             value.ctypes.data.to_bytes(8, sys.byteorder) if isinstance(value, np.ndarray) else value.tobytes().ljust(8)
             for value in arguments
         )
+        self._run_slots(kernel, count, slots, grain)
+
+    def replay(self, kernel: str, count: int, pointers: int, grain: int, shared: int) -> None:
+        self._run_slots(kernel, count, ctypes.c_char_p.from_address(pointers + 8), grain)
+
+    def _run_slots(self, kernel: str, count: int, slots: bytes | ctypes.c_char_p, grain: int) -> None:
         chunk = max(grain, count // (self._threads * _CHUNKS_PER_THREAD))
         _thread_pool().run(getattr(self._library, kernel), slots, count, chunk, self._threads)
 
@@ -49,7 +57,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int) -> None:
         super().__init__()
-        self.threads = threads
+        self.threads, self.tuning = threads, Tuning.stored(None)
         self.items_to_fill = threads * _CHUNKS_PER_THREAD
         self._vector_bytes: int = _thread_pool().vector_bytes()
         self.description = (

@@ -7,7 +7,6 @@ come from it.
 import gc
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import cupy
@@ -16,11 +15,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from hpcsuite.backend import nvrtc
 from hpcsuite.backend.base import Array, Backend, Module
-from hpcsuite.backend.binary_cache import load_or_build
 from hpcsuite.backend.program import Program
+from hpcsuite.backend.tuning import BLOCK_THREADS, Tuning
 from hpcsuite.errors import HpcsuiteError
 
-_BLOCK_THREADS = 128
 _DEFAULT_SHARED_BYTES = 47 << 10  # leaves a kernel 1 KiB of static shared memory
 _RESTING_BYTES = 512 << 20  # allocating anew would cost a small job more than its kernels
 _MOST_BLOCKS = 2**31 - 1
@@ -29,23 +27,28 @@ _MOST_BLOCKS = 2**31 - 1
 class GpuModule(Module):
     def __init__(self, program: Program, architecture: int) -> None:
         super().__init__(program, cupy.ndarray)
-
-        def build(cubin: Path) -> None:
-            cubin.write_bytes(nvrtc.compile_cubin(program, architecture))
-
-        key = [program.source(), *nvrtc.OPTIONS, nvrtc.version(), str(architecture)]
-        module = load_or_build(key, ".cubin", build, lambda cubin: cupy.RawModule(path=str(cubin)))
+        module = cupy.RawModule(path=str(nvrtc.cached_cubin(program, architecture)))
         self._kernels = {name: module.get_function(name) for name in self._signatures}
+        self._threads = int(dict(program.defines).get("BLOCK_THREADS", BLOCK_THREADS))
 
     def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:
-        blocks = min(-(-count // _BLOCK_THREADS), _MOST_BLOCKS)
+        blocks = self._blocks(kernel, count, shared)
+        self._kernels[kernel]((blocks,), (self._threads,), (np.int64(count), *arguments), shared_mem=shared)
+
+    def replay(self, kernel: str, count: int, pointers: int, grain: int, shared: int) -> None:
+        sizes = self._blocks(kernel, count, shared), 1, 1, self._threads, 1, 1, shared
+        stream = cupy.cuda.get_current_stream().ptr
+        cupy.cuda.driver.launchKernel(self._kernels[kernel].kernel.ptr, *sizes, stream, pointers, 0)
+
+    def _blocks(self, kernel: str, count: int, shared: int) -> int:
         if shared > _DEFAULT_SHARED_BYTES:
             self._kernels[kernel].max_dynamic_shared_size_bytes = shared
-        self._kernels[kernel]((blocks,), (_BLOCK_THREADS,), (np.int64(count), *arguments), shared_mem=shared)
+        return min(-(-count // self._threads), _MOST_BLOCKS)
 
 
 class GpuBackend(Backend):
     name = "gpu"
+    architecture: int
 
     def __init__(self, index: int) -> None:
         super().__init__()
@@ -55,12 +58,13 @@ class GpuBackend(Backend):
         self.description = properties["name"].decode()
         self.identity = bytes(properties["uuid"]).hex() + self._device.pci_bus_id
         self.items_to_fill = properties["multiProcessorCount"] * properties["maxThreadsPerMultiProcessor"]
-        self._architecture = int(self._device.compute_capability)
-        if self._architecture not in nvrtc.architectures():
+        self.architecture = int(self._device.compute_capability)
+        if self.architecture not in nvrtc.architectures():
             raise HpcsuiteError(
-                f"NVRTC {nvrtc.version()} does not know the {self.description} (sm_{self._architecture}); "
+                f"NVRTC {nvrtc.version()} does not know the {self.description} (sm_{self.architecture}); "
                 "older GPUs need the cuda12 extra, newer ones cuda13"
             )
+        self.tuning = Tuning.stored(self.architecture)
         # Pools of its own leave those of a calling program alone.
         self._pool = cupy.cuda.MemoryPool()
         self._pinned_pool = cupy.cuda.PinnedMemoryPool()
@@ -111,8 +115,11 @@ class GpuBackend(Backend):
 
     def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
-        array.data.memset_async(0, array.nbytes)
+        self.clear(array)
         return array
+
+    def clear(self, array: Array) -> None:
+        array.data.memset_async(0, array.nbytes)
 
     def staging(self, size: int) -> NDArray[np.uint8]:
         # A pool would round the size up to a power of two, and keep the memory.
@@ -159,4 +166,4 @@ class GpuBackend(Backend):
         buffers.clear()
 
     def _load(self, program: Program) -> Module:
-        return GpuModule(program, self._architecture)
+        return GpuModule(program, self.architecture)

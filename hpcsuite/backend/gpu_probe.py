@@ -4,7 +4,7 @@ import ctypes
 import importlib.util
 from typing import TYPE_CHECKING
 
-from hpcsuite.errors import HpcsuiteError
+from hpcsuite.errors import HpcsuiteError, InputError
 
 if TYPE_CHECKING:
     from hpcsuite.backend.gpu import GpuBackend
@@ -45,5 +45,7 @@ def open_gpu(turn: int) -> "GpuBackend":
         from hpcsuite.backend.gpu import GpuBackend
 
         return GpuBackend(turn % count)
+    except InputError:
+        raise
     except Exception as error:  # CuPy has many kinds, for missing libraries, old drivers and full or busy GPUs
         raise NoGpuError(f"CuPy cannot use the GPU: {' '.join(str(error).split())}") from error

@@ -1,7 +1,10 @@
 """Compiles a program for a GPU architecture. That needs NVRTC, but no GPU or driver."""
 
+from pathlib import Path
+
 from cupy.cuda import nvrtc
 
+from hpcsuite.backend.binary_cache import load_or_build
 from hpcsuite.backend.program import Program
 from hpcsuite.errors import HpcsuiteError
 
@@ -14,6 +17,13 @@ def version() -> str:
 
 def architectures() -> tuple[int, ...]:
     return tuple(nvrtc.getSupportedArchs())
+
+
+def cached_cubin(program: Program, architecture: int) -> Path:
+    def build(cubin: Path) -> None:
+        cubin.write_bytes(compile_cubin(program, architecture))
+
+    return load_or_build([program.source(), *OPTIONS, version(), str(architecture)], ".cubin", build, Path)
 
 
 def compile_cubin(program: Program, architecture: int) -> bytes:

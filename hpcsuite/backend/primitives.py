@@ -1,4 +1,4 @@
-"""Scans and a stable sort of one-dimensional device arrays. On a GPU none of them waits for the device."""
+"""Scans and a stable sort of one-dimensional device arrays. On a GPU they do not wait for the device."""
 
 from pathlib import Path
 from typing import TypeAlias
@@ -34,6 +34,11 @@ def running_sums(backend: Backend, values: Array) -> None:
 def running_maxima(backend: Backend, values: Array) -> None:
     """In place and inclusive, of uint32 or int64."""
     _scan(backend, values, maxima=True)
+
+
+def last_of(backend: Backend, values: Array) -> int:
+    """Waits for the device."""
+    return int(backend.download(values[-1:])[0])
 
 
 def sort_pairs(backend: Backend, keys: Array, values: Array, bits: int, spare: Pairs | None = None) -> Pairs:

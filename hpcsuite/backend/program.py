@@ -1,7 +1,7 @@
 """A kernel file with its compile-time settings, and the signatures that it declares."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -37,11 +37,16 @@ class Parameter:
 class Program:
     path: Path
     defines: tuple[tuple[str, str], ...] = ()
+    tiles: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
     def define(self, **values: str | int) -> "Program":
         """The same file with macros set. A parameter's type may be a macro; `real` stands for REAL."""
         merged = dict(self.defines) | {name: str(value) for name, value in values.items()}
-        return Program(self.path, tuple(sorted(merged.items())))
+        return replace(self, defines=tuple(sorted(merged.items())))
+
+    def tunable(self, **choices: tuple[int, ...]) -> "Program":
+        """Sets macros to their first choices, which tuning may change. A launch asks the module for their values."""
+        return replace(self.define(**{name: sizes[0] for name, sizes in choices.items()}), tiles=tuple(choices.items()))
 
     def source(self) -> str:
         """The whole text with its headers in place, so that it is also the cache's key."""

@@ -1,0 +1,76 @@
+"""The tile and launch sizes that a program may take, and those that were found fastest on a kind of device."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hpcsuite.backend import machine
+from hpcsuite.backend.binary_cache import preferred_folder
+from hpcsuite.backend.program import INCLUDE_FOLDER, Program
+from hpcsuite.errors import InputError
+
+FORMAT_VERSION = 1
+BLOCK_THREADS = 128
+"""Unless a program is tuned to fewer. It is never more, since the launch bounds are for these."""
+
+_PACKAGE = Path(__file__).parents[1]
+_FEWER_THREADS, _RESIDENT_BLOCKS = (32, 64), (2, 3, 4, 6, 8, 12)
+_KNOWS_ITS_BLOCK = re.compile(r"threadIdx|blockIdx|blockDim|gridDim|__shared__|__syncthreads")
+
+Sizes = Mapping[str, int]
+"""By macro."""
+
+
+def choices(program: Program, on_gpu: bool) -> dict[str, tuple[int, ...]]:
+    """The values that each macro may take, with the same results but for rounding."""
+    launch: dict[str, tuple[int, ...]] = {}
+    if on_gpu:
+        launch["RESIDENT_BLOCKS"] = _RESIDENT_BLOCKS
+        portability = (INCLUDE_FOLDER / "portable.h").read_text(encoding="utf-8")
+        if not _KNOWS_ITS_BLOCK.search(program.source().replace(portability, "")):
+            launch["BLOCK_THREADS"] = _FEWER_THREADS
+    return dict(program.tiles) | launch
+
+
+def label(program: Program) -> str:
+    path = program.path.relative_to(_PACKAGE) if program.path.is_relative_to(_PACKAGE) else program.path
+    return " ".join([str(path), *(f"{name}={value}" for name, value in program.defines)])
+
+
+def tuning_file(architecture: int | None) -> Path:
+    """Of a GPU's architecture, or else of this host's processor."""
+    device = f"sm_{architecture}" if architecture else re.sub(r"\W+", "-", machine.processor()[0]).strip("-")
+    return preferred_folder() / f"tuning-{device}.json"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    on_gpu: bool = False
+    sizes: Mapping[str, Sizes] = field(default_factory=dict)
+    """By label, where they are not the defaults."""
+
+    @classmethod
+    def stored(cls, architecture: int | None) -> "Tuning":
+        path = tuning_file(architecture)
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: a newer hpcsuite wrote these sizes; upgrade, or remove the file")
+            sizes = {name: {macro: int(own[macro]) for macro in own} for name, own in content["sizes"].items()}
+        except OSError:  # as for the rest of the cache, a run does without
+            sizes = {}
+        except (ValueError, KeyError, TypeError, AttributeError, IndexError, OverflowError, RecursionError):
+            raise InputError(f"{path}: these tuned sizes are damaged; remove the file") from None
+        return cls(architecture is not None, sizes)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format_version": FORMAT_VERSION, "sizes": self.sizes}, indent=2).encode() + b"\n"
+
+    def applied(self, program: Program) -> Program:
+        """Its tiles are then fixed, so no other tuning can part them from launches that were planned for them."""
+        if sizes := self.sizes.get(label(program)) if self.sizes else None:
+            allowed = choices(program, self.on_gpu)  # another version may have stored others
+            program = program.define(**{macro: size for macro, size in sizes.items() if size in allowed.get(macro, ())})
+        return replace(program, tiles=())
