@@ -6,7 +6,8 @@ from hpcsuite.sequences.device_reader import DeviceReader
 from hpcsuite.sequences.device_records import DeviceRecords
 from hpcsuite.sequences.records import Records
 from hpcsuite.sequences.sequence_file import SequenceFile
-from hpcsuite.sequences.streams import decompressed, is_plain
+from hpcsuite.sequences.streams import decompressed, is_plain, opening_of
+from hpcsuite.sequences.unpacking import unpacked
 
 __all__ = [
     "BYTES_PER_INPUT_BYTE",
@@ -18,6 +19,8 @@ __all__ = [
     "SequenceFile",
     "decompressed",
     "is_plain",
+    "opening_of",
     "programs",
     "reader_programs",
+    "unpacked",
 ]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 PIECE_BYTES = 1 << 18
+BGZF_LARGEST_BLOCK = 1 << 16
+ALWAYS_UNPACKED_BYTES = 256 << 20
 
 _BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
-_BGZF_LARGEST_BLOCK = 1 << 16
 _ZSTD_FRAME = b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _ZSTD_LARGEST_WINDOW = 1 << 31  # zstd --long=31
@@ -23,11 +24,11 @@ class Damaged(Exception):
     """Its text completes "the gzip data ..."."""
 
 
-def _truncated(detail: str = "") -> Damaged:
+def truncated(detail: str = "") -> Damaged:
     return Damaged(f"ends too early{detail}; the file is truncated")
 
 
-def _corrupt(detail: object) -> Damaged:
+def corrupt(detail: object) -> Damaged:
     return Damaged(f"is corrupt ({detail})")
 
 
@@ -38,7 +39,7 @@ class _TailKeeper:
 
     def read(self, count: int) -> bytes:
         data = self._file.read(count)
-        self.tail = (self.tail + data[-_BGZF_LARGEST_BLOCK:])[-_BGZF_LARGEST_BLOCK:]
+        self.tail = (self.tail + data[-BGZF_LARGEST_BLOCK:])[-BGZF_LARGEST_BLOCK:]
         return data
 
     def readinto(self, buffer: memoryview) -> int:
@@ -51,22 +52,23 @@ def _gzip(file: Readable) -> Iterator[bytes]:
     from isal import igzip, isal_zlib
 
     watched: Any = _TailKeeper(file)
+    # The buffered file class drops the text that it decoded just before a fault, and with it the fault's place.
+    members, piece, done = isal_zlib._GzipReader(watched, 2 * PIECE_BYTES), memoryview(bytearray(PIECE_BYTES)), 0
     try:
-        with igzip.IGzipFile(fileobj=watched, mode="rb") as members:  # type: ignore[no-untyped-call]
-            while piece := members.read1(PIECE_BYTES):
-                yield piece
-    except EOFError:
-        raise _truncated() from None
-    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-        raise _corrupt(error) from None
-    if _ends_with_bgzf_data(watched.tail):
-        raise _truncated(", without BGZF's end marker")
+        while count := members.readinto(piece):
+            done += count
+            yield bytes(piece[:count])
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+        yield bytes(piece[: members.tell() - done])
+        raise truncated() if isinstance(error, EOFError) else corrupt(error) from None
+    check_bgzf_end(watched.tail)
 
 
-def _ends_with_bgzf_data(tail: bytes) -> bool:
+def check_bgzf_end(tail: bytes) -> None:
     """BGZF cut between two blocks is valid gzip. Only the missing empty last block shows it."""
     ends = (header.start() + int.from_bytes(header[1], "little") + 1 for header in _BGZF_HEADER.finditer(tail))
-    return len(tail) in ends and any(tail[-4:])
+    if len(tail) in ends and any(tail[-4:]):
+        raise truncated(", without BGZF's end marker")
 
 
 def _streams(file: Readable, new_decompressor: Callable[[], Any], failure: type[Exception]) -> Iterator[bytes]:
@@ -78,11 +80,11 @@ def _streams(file: Readable, new_decompressor: Callable[[], Any], failure: type[
         decompressor = new_decompressor()
         while not decompressor.eof:
             if decompressor.needs_input and not (data or (data := file.read(PIECE_BYTES))):
-                raise _truncated()
+                raise truncated()
             try:
                 piece, data = decompressor.decompress(data, PIECE_BYTES), b""
             except failure as error:
-                raise _corrupt(error) from None
+                raise corrupt(error) from None
             yield piece
         data = decompressor.unused_data
 
@@ -101,7 +103,7 @@ def _bzip2(file: Readable) -> Iterator[bytes]:
 
 def _exactly(file: Readable, count: int) -> bytes:
     if len(data := file.read(count)) < count:
-        raise _truncated()
+        raise truncated()
     return data
 
 
@@ -118,10 +120,10 @@ def _zstd(file: Readable) -> Iterator[bytes]:
                     _exactly(file, min(left, PIECE_BYTES))
                 continue
             if magic != _ZSTD_FRAME:
-                raise _corrupt("a frame is followed by something else")
+                raise corrupt("a frame is followed by something else")
             yield from map(context.decompressobj().decompress, _zstd_frame_parts(file))
     except zstandard.ZstdError as error:
-        raise _corrupt(error) from None
+        raise corrupt(error) from None
 
 
 def _zstd_frame_parts(file: Readable) -> Iterator[bytes]:
@@ -141,16 +143,43 @@ def _zstd_frame_parts(file: Readable) -> Iterator[bytes]:
         yield _exactly(file, 4)
 
 
+class _Counter:
+    def __init__(self, file: Readable) -> None:
+        self._file = file
+        self.count = 0
+
+    def read(self, count: int) -> bytes:
+        data = self._file.read(count)
+        self.count += len(data)
+        return data
+
+
 @dataclass(frozen=True)
 class Compression:
     name: str
     magic: bytes
-    pieces: Callable[[Readable], Iterator[bytes]]
+    decode: Callable[[Readable], Iterator[bytes]]
+    most_ratio: int = 2000
+    """Above what many near-identical genomes reach, and below what a run of one byte does."""
+
+    def pieces(self, file: Readable) -> Iterator[bytes]:
+        packed, unpacked = _Counter(file), 0
+        for piece in self.decode(packed):
+            self.check_ratio(packed.count, unpacked := unpacked + len(piece))
+            yield piece
+
+    def check_ratio(self, packed: int, unpacked: int) -> None:
+        """Of the bytes so far. A few megabytes could otherwise fill the disk."""
+        if unpacked > ALWAYS_UNPACKED_BYTES + self.most_ratio * packed:
+            raise Damaged(
+                f"unpacks past the limit of {self.most_ratio:,} times its size; if it should, unpack it first"
+            )
 
 
 MAGIC_BYTES = 10
+GZIP = Compression("gzip", rb"\x1f\x8b", _gzip, most_ratio=300)
 _COMPRESSIONS = (
-    Compression("gzip", rb"\x1f\x8b", _gzip),
+    GZIP,
     Compression("xz", rb"\xfd7zXZ\x00", _xz),
     Compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", _bzip2),  # a word could begin with BZh
     Compression("zstd", re.escape(_ZSTD_FRAME) + b"|" + _ZSTD_SKIPPABLE.pattern, _zstd),

@@ -49,9 +49,9 @@ def is_at_line_start(source: ByteSource, offset: int) -> bool:
     return True
 
 
-def first_solid(source: ByteSource, offset: int = 0) -> int:
-    """The first place from `offset` on that is not white space, or the size."""
-    for begin, end in windows(offset, source.size):
+def first_solid(source: ByteSource) -> int:
+    """The first place that is not white space, or the size."""
+    for begin, end in windows(0, source.size):
         if rest := read_unmarked(source, begin, end).tobytes().lstrip():
             return end - len(rest)
     return source.size

@@ -1,9 +1,11 @@
 """Parses tidy FASTA and FASTQ on the device alone. kernels/regular_text.cu describes the tables."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from hpcsuite.backend import Backend
-from hpcsuite.backend.primitives import running_sums
+from hpcsuite.backend import Array, Backend
+from hpcsuite.backend.primitives import last_of, running_sums
 from hpcsuite.sequences.byte_source import Bytes
 from hpcsuite.sequences.device import REGULAR_TEXT, REGULAR_TILE_BYTES
 from hpcsuite.sequences.device_records import DeviceRecords
@@ -14,6 +16,33 @@ _MOST_BYTES = 1 << 31  # the tables hold 32 bits
 _GRAIN = (1 << 16) // REGULAR_TILE_BYTES
 
 
+@dataclass(frozen=True)
+class Lines:
+    """A text on the device, with its lines measured. The summary's last entry is not 0 if the text is irregular."""
+
+    text: Array
+    count: int
+    in_tiles: Array
+    starts: Array
+    sums: Array
+    summary: Array
+
+    @classmethod
+    def of(cls, backend: Backend, text: Bytes, is_fastq: bool) -> "Lines":
+        launch = backend.module(REGULAR_TEXT).launch
+        whole, extent = (backend.upload(text), len(text)), len(text) + int(text[-1] != LF)
+        tiles = -(-extent // REGULAR_TILE_BYTES)
+        in_tiles, summary = backend.empty((tiles,), np.uint32), backend.zeros((_COUNTS + 1,), np.uint32)
+        launch("count_lines", tiles, *whole, extent, in_tiles, grain=_GRAIN)
+        running_sums(backend, in_tiles)
+        count = last_of(backend, in_tiles)
+
+        starts, sums = backend.empty((count + 1,), np.uint32), backend.empty((1 + _COUNTS * count,), np.uint32)
+        launch("list_lines", tiles, *whole, extent, in_tiles, starts, summary, grain=_GRAIN)
+        launch("measure_lines", count, *whole, starts, count, is_fastq, sums, summary)
+        return cls(whole[0], count, in_tiles, starts, sums, summary)
+
+
 def parse_regular(backend: Backend, text: Bytes, is_fastq: bool, continues: bool) -> DeviceRecords | None:
     """None if the text needs the general parser. Either way the device has done with `text` when this returns.
 
@@ -21,21 +50,10 @@ def parse_regular(backend: Backend, text: Bytes, is_fastq: bool, continues: bool
     """
     if len(text) >= _MOST_BYTES:
         return None
-    launch = backend.module(REGULAR_TEXT).launch
-    whole = (backend.upload(text), len(text))
-    extent = len(text) + int(text[-1] != LF)
-    tiles = -(-extent // REGULAR_TILE_BYTES)
-
-    tile_lines, summary = backend.empty((tiles,), np.uint32), backend.zeros((_COUNTS + 1,), np.uint32)
-    launch("count_lines", tiles, *whole, extent, tile_lines, grain=_GRAIN)
-    running_sums(backend, tile_lines)
-    lines = int(backend.download(tile_lines[-1:])[0])
-
-    line_starts, sums = backend.empty((lines + 1,), np.uint32), backend.empty((1 + _COUNTS * lines,), np.uint32)
-    launch("list_lines", tiles, *whole, extent, tile_lines, line_starts, summary, grain=_GRAIN)
-    launch("measure_lines", lines, *whole, line_starts, lines, is_fastq, sums, summary)
+    launch, lines = backend.module(REGULAR_TEXT).launch, Lines.of(backend, text, is_fastq)
+    sums, summary = lines.sums, lines.summary
     running_sums(backend, sums)
-    launch("total_lines", _COUNTS, sums, lines, summary)
+    launch("total_lines", _COUNTS, sums, lines.count, summary)
     headers, letter_count, name_bytes, is_irregular = backend.download(summary).tolist()
     if is_irregular:
         return None
@@ -43,6 +61,7 @@ def parse_regular(backend: Backend, text: Bytes, is_fastq: bool, continues: bool
     count = headers + continues
     letters, names = backend.empty((letter_count,), np.uint8), backend.empty((name_bytes,), np.uint8)
     starts, name_starts = backend.empty((count + 1,), np.int64), backend.empty((count + 1,), np.int64)
-    tables, results = (tile_lines, line_starts, sums, lines), (letters, starts, names, name_starts)
-    launch("copy_lines", tiles, *whole, *tables, is_fastq, continues, *results, summary, grain=_GRAIN)
+    tables = lines.text, len(text), lines.in_tiles, lines.starts, sums, lines.count
+    results = letters, starts, names, name_starts
+    launch("copy_lines", len(lines.in_tiles), *tables, is_fastq, continues, *results, summary, grain=_GRAIN)
     return None if backend.download(summary)[_COUNTS] else DeviceRecords(count, *results, continues)

@@ -5,13 +5,14 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from hpcsuite.errors import InputError
-from hpcsuite.sequences.byte_source import unreadable
+from hpcsuite.sequences.byte_source import FIRST_WINDOW, Bytes, ByteSource, unreadable
 from hpcsuite.sequences.compression import MAGIC_BYTES, PIECE_BYTES, Damaged, Readable, compression_of
 from hpcsuite.sequences.host_text import CR, LF, count_line_ends
 
@@ -33,7 +34,7 @@ def is_plain(path: str | os.PathLike[str]) -> bool:
             head = os.pread(file.fileno(), MAGIC_BYTES, 0)
     except OSError as error:
         raise unreadable(str(path), error) from None
-    return compression_of(head) is None and _wide_encoding(head) is None
+    return compression_of(head) is None and wide_encoding(head) is None
 
 
 def decompressed(path: str | os.PathLike[str], chunk_bytes: int, counts_lines: bool = True) -> Iterator[bytes]:
@@ -60,6 +61,24 @@ def decompressed(path: str | os.PathLike[str], chunk_bytes: int, counts_lines: b
         raise InputError(f"{path}:{progress}: the text is not valid {error.encoding.upper()}: {error.reason}") from None
     except OSError as error:
         raise unreadable(str(path), error) from None
+
+
+def opening_of(path: Path) -> ByteSource:
+    """Enough of a file's text to tell its format."""
+    return _Opening(str(path), next(decompressed(path, FIRST_WINDOW), b""))
+
+
+@dataclass(frozen=True)
+class _Opening:
+    name: str
+    text: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.text)
+
+    def read(self, offset: int, count: int) -> Bytes:
+        return np.frombuffer(self.text, np.uint8, count, offset)
 
 
 class _Rewound:
@@ -97,7 +116,7 @@ class _Progress:
         return f"{self._line_ends + 1}" + (f": near record {record}" if record else "")
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes) -> str | None:
     return next((encoding for mark, encoding in _WIDE_MARKS.items() if head.startswith(mark)), None)
 
 
@@ -107,7 +126,7 @@ def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
         if len(head := head + piece) >= len(codecs.BOM_UTF32):
             break
     whole = chain([head], pieces)
-    encoding = _wide_encoding(head)
+    encoding = wide_encoding(head)
     yield from (text.encode() for text in codecs.iterdecode(whole, encoding)) if encoding else whole
 
 

@@ -5,13 +5,13 @@ A plain file is read where it is. A compressed file or a pipe is unpacked once, 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcsuite.sequences import ByteSource, PlainFile, SequenceFile, decompressed, is_plain
+from hpcsuite.sequences import ByteSource, PlainFile, SequenceFile, is_plain, opening_of, unpacked
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.contract import Compute, Context, Stage, piece_bytes
 from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket, first_rows
@@ -19,6 +19,8 @@ from hpcsuite.workloads.side_by_side import side_by_side
 
 _STAGE = "unpacking"
 _TYPICAL_COMPRESSION = 3
+_LARGEST_CHUNK = 8 << 20
+_MOST_PACKED_FILES_CHECKED = 16  # one rank does it, while the others wait
 
 
 class JoinedParcels:
@@ -64,35 +66,30 @@ class Inputs:
         packed = [[path] for path in distinct if path not in plain and path.is_file()]
         return cls(paths, lines, plain, [pipes, *packed] if pipes else packed, {})
 
-    def unpacking(self) -> Stage:
-        def start(context: Context) -> Compute:
-            def unpack(unit: int) -> Iterator[Parcel]:
-                for path in self.streams[unit]:
-                    chunks = decompressed(path, min(piece_bytes(context.budget), 8 << 20))
-                    while True:
-                        with context.reading():
-                            chunk = next(chunks, None)
-                        if chunk is None:
-                            break
-                        yield Parcel(self._kind(path), np.frombuffer(chunk, np.uint8))
+    def check_formats(self) -> None:
+        """Refuses what is no FASTA or FASTQ, before much is unpacked."""
+        packed = [paths[0] for paths in self.streams if paths[0].is_file()][:_MOST_PACKED_FILES_CHECKED]
+        for source in (*self.plain.values(), *map(opening_of, packed)):
+            SequenceFile(source, self.lines)
 
-            return unpack
+    def unpacking(self) -> Stage:
+        def unpack(context: Context, unit: int) -> Iterator[Parcel]:
+            paths = self.streams[unit]
+            if paths[0].is_file():
+                return self._unpack_file(context, *paths)
+            return self._unpack_side_by_side(context, paths, _LARGEST_CHUNK)
 
         sizes = list(map(len, self.streams))
-        return Stage(_STAGE, len(self.streams), start, "files", sizes.__getitem__, sum(sizes))
+        return Stage(
+            _STAGE, len(sizes), lambda context: partial(unpack, context), "files", sizes.__getitem__, sum(sizes)
+        )
 
     def unpacking_side_by_side(self) -> tuple["Inputs", Stage]:
-        """In one unit, with a thread for each file. Pipes that one program fills by turns need that too."""
+        """All in one unit, the compressed files too."""
         paths = [path for unit in self.streams for path in unit]
 
         def start(context: Context) -> Compute:
-            def unpack(_: int) -> Iterator[Parcel]:
-                chunk_bytes = min(piece_bytes(context.budget) // len(paths), 16 << 20)
-                streams = [decompressed(path, chunk_bytes, counts_lines=not path.is_file()) for path in paths]
-                for number, chunk in side_by_side(streams, context.reading):
-                    yield Parcel(self._kind(paths[number]), np.frombuffer(chunk, np.uint8))
-
-            return unpack
+            return lambda _: self._unpack_side_by_side(context, paths, 2 * _LARGEST_CHUNK)
 
         return replace(self, streams=[paths]), Stage(_STAGE, 1, start, "files", lambda _: len(paths), len(paths))
 
@@ -124,6 +121,22 @@ class Inputs:
             self.plain[path] if path in self.plain else JoinedParcels(context, str(path), self.tickets[path])
         )
         return SequenceFile(source, self.lines)
+
+    def _unpack_file(self, context: Context, path: Path) -> Iterator[Parcel]:
+        chunks = unpacked(path, min(piece_bytes(context.budget), _LARGEST_CHUNK), context.host, context.budget // 2)
+        while True:
+            with context.reading():
+                chunk = next(chunks, None)
+            if chunk is None:
+                break
+            yield Parcel(self._kind(path), chunk)
+
+    def _unpack_side_by_side(self, context: Context, paths: list[Path], largest_chunk: int) -> Iterator[Parcel]:
+        """With a thread for each, since a pipe may stall, or wait until another one is read."""
+        chunk_bytes = min(piece_bytes(context.budget) // len(paths), largest_chunk)
+        streams = [unpacked(path, chunk_bytes, context.host, context.budget // (2 * len(paths))) for path in paths]
+        for number, chunk in side_by_side(streams, context):
+            yield Parcel(self._kind(paths[number]), chunk)
 
     def _kind(self, path: Path) -> str:
         return f"file {self._first_places[path]}"

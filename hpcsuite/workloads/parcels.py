@@ -1,9 +1,9 @@
 """Output whose size is not known beforehand. A unit hands it in as parcels, and later stages fetch them by ticket."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -18,6 +18,15 @@ class Parcel:
     """One-dimensional. Whoever fetches the rows gives their dtype again."""
     notes: Mapping[str, int] = field(default_factory=dict)
     """A few numbers that every rank can read without fetching."""
+    facts: Any = None
+    """Likewise, anything small that JSON holds. Use lists and not tuples: a resumed run reads it from the journal."""
+
+
+DeferredParcel: TypeAlias = Callable[[], Parcel]
+"""Host work that overlaps the computing: the writing thread calls it in its turn, and stores the parcel at once.
+
+So the next call may reuse the memory of the rows.
+"""
 
 
 class Ticket(NamedTuple):
@@ -28,6 +37,7 @@ class Ticket(NamedTuple):
     offset: int
     size: int
     checksum: str
+    facts: Any = None
 
 
 class Catalog:

@@ -112,6 +112,14 @@ def test_the_place_reached_is_named(path, record, place):
         unpacked(path, bgzf_block(record * 1000))
 
 
+@pytest.mark.parametrize("records", [2000, 40_000])
+def test_a_truncated_gzip_names_the_record_at_the_break(path, records):
+    packer = zlib.compressobj(wbits=31)
+    data = packer.compress(b"@a\nACGT\n+\nIIII\n" * records + b"@b\nAC") + packer.flush(zlib.Z_SYNC_FLUSH)
+    with pytest.raises(InputError, match=f"input:{4 * records + 2}: near record {records + 1}: .* ends too early"):
+        unpacked(path, data)
+
+
 @pytest.mark.parametrize("name", ["gzip", "xz", "bzip2", "zstd"])
 def test_memory_is_bounded_whatever_the_ratio(path, name):
     path.write_bytes(PACKERS[name](b"A" * 16_000_000))
