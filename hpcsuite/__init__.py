@@ -6,9 +6,9 @@ from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.version import __version__
 
 if TYPE_CHECKING:
-    from hpcsuite.api import Result, load, run
+    from hpcsuite.api import Result, fit_model, load, run
 
-__all__ = ["HpcsuiteError", "InputError", "Result", "__version__", "load", "run"]
+__all__ = ["HpcsuiteError", "InputError", "Result", "__version__", "fit_model", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,3 +18,7 @@ def __getattr__(name: str) -> Any:
 
         return getattr(api, name)
     raise AttributeError(f"module 'hpcsuite' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,16 +3,20 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hpcsuite.driver.destination import Destination, FileDestination, MemoryDestination
-from hpcsuite.driver.preparation import Request
+from hpcsuite.driver.preparation import Request, prepare
 from hpcsuite.driver.progress import WarningReporter
 from hpcsuite.driver.run import run_job
-from hpcsuite.driver.team import join_team
+from hpcsuite.driver.team import Team, join_team
+from hpcsuite.errors import InputError
 from hpcsuite.result.reader import Result
 
-__all__ = ["Result", "load", "run"]
+if TYPE_CHECKING:
+    from hpcsuite.workloads.scattering.gisaxs.fit.function import FitModel
+
+__all__ = ["Result", "fit_model", "load", "run"]
 
 
 def run(
@@ -37,6 +41,25 @@ def run(
         if team.rank == 0:
             result.attributes()  # opens the file before another run can replace it
         return result
+
+
+def fit_model(
+    job: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    backend: str = "auto",
+    memory: int | str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> "FitModel":
+    """The model of a gisaxs job that has a `fit`, as a function of its parameters. It belongs to this process alone."""
+    from hpcsuite.workloads.scattering.gisaxs.fit.function import FitModel
+    from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
+
+    def check(workload: object) -> None:
+        if not isinstance(workload, GisaxsFit) or workload.settings.fit.series:
+            raise InputError("fit_model needs a gisaxs job with a fit, and no series")
+
+    prepared = prepare(Team(), Request(job, overrides or {}, backend, memory), WarningReporter(), check)
+    return FitModel(cast(GisaxsFit, prepared.workload).problem, prepared.backend, prepared.budget)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

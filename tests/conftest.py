@@ -31,6 +31,16 @@ def genome():
 
 
 @pytest.fixture(scope="session")
+def ims_file():
+    return lambda name: outside_file(DATA / "ims" / name)
+
+
+@pytest.fixture(scope="session")
+def galaxi_file():
+    return outside_file(DATA / "galaxi" / "galaxi_data.tif.gz")
+
+
+@pytest.fixture(scope="session")
 def peer_program():
     return lambda name: outside_file(DATA / "bin" / name)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -22,7 +23,7 @@ def mpiexec():
 
 def environment(**extra):
     path = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
-    return {**os.environ, "PYTHONPATH": path, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", **extra}
+    return {**os.environ, "PYTHONPATH": path, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "PYTHONFAULTHANDLER": "1", **extra}
 
 
 def command(*words, ranks=0, faults=()):
@@ -43,8 +44,29 @@ def started(words, cwd=None, **variables):
 
 
 def finish(process):
-    out, err = process.communicate(timeout=PATIENCE)
+    try:
+        out, err = process.communicate(timeout=PATIENCE)
+    except subprocess.TimeoutExpired:
+        raise AssertionError(f"{shlex.join(map(str, process.args))} hangs:\n{_stacks(process)}") from None
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def _stacks(process):
+    """Aborts the Python processes, whose fault handlers print every thread. Returns all that was printed."""
+    family = descendants(process)
+    # The launcher is stopped meanwhile, or it would kill the other ranks as soon as the first is gone.
+    for member in family:
+        with contextlib.suppress(OSError):
+            is_python = Path(f"/proc/{member}/exe").resolve() == Path(sys.executable).resolve()
+            os.kill(member, signal.SIGABRT if is_python else signal.SIGSTOP)
+    time.sleep(1)
+    for member in family:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(member, signal.SIGCONT)
+    try:
+        return process.communicate(timeout=5)[1]
+    except subprocess.TimeoutExpired as error:
+        return (error.stderr or b"").decode(errors="replace")
 
 
 def launch(words, cwd=None, **variables):

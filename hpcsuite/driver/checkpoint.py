@@ -7,6 +7,8 @@ import math
 import os
 import shutil
 import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from hpcsuite.driver.journal import Entry, read_journal, sealed
@@ -28,7 +30,12 @@ def folder_for(output: Path) -> Path:
     return output.with_name(f"{output.name}.partial")
 
 
-def check_output(output: Path) -> None:
+def _check_result(path: Path) -> None:
+    with open_result(path, newest_format=math.inf):
+        pass
+
+
+def check_output(output: Path, check_replaceable: Callable[[Path], None] = _check_result) -> None:
     """Refuses a path that cannot, or must not, take a result."""
     try:
         if not output.parent.is_dir():
@@ -40,16 +47,15 @@ def check_output(output: Path) -> None:
         raise InputError(f"{output}: cannot be written: {os.strerror(errno.EACCES)}")
     if exists:
         try:
-            with open_result(output, newest_format=math.inf):
-                pass
+            check_replaceable(output)
         except InputError as error:
             raise InputError(f"{error}. It will not be replaced; choose another output") from None
 
 
 class Checkpoint:
-    def __init__(self, output: Path, is_result: bool = True) -> None:
-        if is_result:
-            check_output(output)
+    def __init__(self, output: Path, check: Callable[[Path], None] = check_output) -> None:
+        check(output)
+        self._check_output = check
         self.output = output
         self.folder = folder_for(output)
         self.owner = os.urandom(16).hex()
@@ -105,7 +111,7 @@ class Checkpoint:
                     write_at(file.fileno(), data, offset)
                 file.truncate(header.length)
                 os.fsync(file.fileno())
-            check_output(self.output)
+            self._check_output(self.output)
             with contextlib.suppress(OSError):
                 shutil.copymode(self.output, self.folder / RESULT)
             (self.folder / RESULT).replace(self.output)
@@ -127,6 +133,8 @@ class Checkpoint:
             taken_over = self._journal is not None and not self._still_owned()
             if not self.holds_work() and not taken_over:
                 self._remove((*_WORK_FILES, OWNER, _LOCK))
+            elif self._journal is not None and not taken_over:
+                self._trim_spools()
         os.close(self._lock)
         with contextlib.suppress(OSError):
             self.folder.rmdir()
@@ -136,6 +144,15 @@ class Checkpoint:
         with contextlib.suppress(FileNotFoundError):
             return (self.folder / OWNER).read_text() == self.owner
         return False
+
+    def _trim_spools(self) -> None:
+        """What an unfinished unit handed in is of no use, and may be what filled the disk."""
+        lengths: Counter[str] = Counter()
+        for entry in read_journal(self.folder / _JOURNAL):
+            for ticket in entry.tickets:
+                lengths[ticket.spool] = max(lengths[ticket.spool], ticket.offset + ticket.size)
+        for spool in self.folder.glob(f"{SPOOL_PREFIX}*"):
+            os.truncate(spool, min(lengths[spool.name], spool.stat().st_size))
 
     def _remove(self, names: tuple[str, ...]) -> None:
         for name in (*names, *(spool.name for spool in self.folder.glob(f"{SPOOL_PREFIX}*"))):

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ class RankContext:
         if not 0 <= start <= ticket.size - len(into):
             raise ValueError(f"{ticket} has no {len(into)} bytes from {start} on")
         self._store.fetch_into(ticket, start, into)
+
+    def locate(self, ticket: Ticket) -> Path | NDArray[np.uint8] | None:
+        return self._store.locate(ticket)
 
     def reading(self) -> AbstractContextManager[None]:
         return self._prepared.tally.timing("read")

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, WORKSHOP, Checkpoint, folder_for
-from hpcsuite.driver.document import printed_tickets, write_document
+from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, WORKSHOP, Checkpoint, check_output, folder_for
+from hpcsuite.driver.document import can_be_renamed, join_document, printed_tickets, write_document
+from hpcsuite.driver.file_systems import kind_of, loses_shared_writes
 from hpcsuite.driver.journal import Entry, Ledger, intact_entries
 from hpcsuite.driver.manifest import Manifest, fingerprints
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.store import Extent, FileStore, MemoryStore, Store
 from hpcsuite.driver.team import Team
+from hpcsuite.driver.timetable import Effort
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.job import load_job
 from hpcsuite.result.contents import Annex, ArraySpec
@@ -49,6 +51,17 @@ class Destination(ABC):
     def record(self, entry: Entry) -> None:
         """On rank 0."""
         self.ledger.add(entry)
+
+    def write_document(self, team: Team) -> Effort | None:
+        """Collective. None if the workload has no document."""
+        path, effort = team.on_root(lambda: self._document), Effort()
+        if path is None:
+            return None
+        self._write_document(team, path, effort)
+        return effort
+
+    @abstractmethod
+    def _write_document(self, team: Team, path: Path, effort: Effort) -> None: ...
 
     @abstractmethod
     def publish(self, annex: Annex) -> Path | Annex:
@@ -85,9 +98,14 @@ class MemoryDestination(Destination):
 
         team.on_root(allocate)
 
+    def _write_document(self, team: Team, path: Path, effort: Effort) -> None:
+        def write() -> None:
+            with effort.working():
+                write_document(path, printed_tickets(self.ledger), self._memory, None)
+
+        team.on_root(write)
+
     def publish(self, annex: Annex) -> Annex:
-        if self._document:
-            write_document(self._document, printed_tickets(self.ledger), self._memory, None)
         return self._kept | annex
 
     def close(self) -> None:
@@ -109,7 +127,7 @@ class FileDestination(Destination):
         self._cleanup = contextlib.ExitStack()
 
     def claim(self, workload: Workload[Any, Any]) -> None:
-        self._checkpoint = Checkpoint(self._output, self._keeps_result)
+        self._checkpoint = Checkpoint(self._output, self._check_output)
         self._cleanup.callback(self._checkpoint.close)
         result = self._output if self._keeps_result else None
         self._document = workload.settle(result, lambda: self._checkpoint.folder / WORKSHOP)
@@ -118,8 +136,10 @@ class FileDestination(Destination):
     def open(self, team: Team, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter) -> Any:
         plan, offsets, self._output, owner = team.on_root(lambda: self._start(workload, make_plan, reporter))
         one_node = team.node_size == team.size
-        single_writer = team.on_root(lambda: self._single_writer or (not one_node and _on_nfs(self._output)))
-        writers = 1 if single_writer else team.size
+        single_writer = team.on_root(
+            lambda: self._single_writer or (not one_node and loses_shared_writes(kind_of(self._output)))
+        )
+        self._writers = writers = 1 if single_writer else team.size
         if team.rank < writers:
             spool = f"{owner[:8]}-{team.rank}"
             self.store = self._files = self._store_type(
@@ -148,10 +168,23 @@ class FileDestination(Destination):
         self._checkpoint.record(entry)
         super().record(entry)
 
-    def publish(self, annex: Annex) -> Path:
-        if self._document and self.store:
+    def _write_document(self, team: Team, path: Path, effort: Effort) -> None:
+        folder, tickets = folder_for(self._output), printed_tickets(self.ledger)
+
+        def write_alone() -> bool:
+            assert self.store
             self._checkpoint.check_owner()
-            write_document(self._document, printed_tickets(self.ledger), self.store, self._checkpoint.folder)
+            if self._writers > 1 and can_be_renamed(folder, path):
+                return False
+            with effort.working():
+                write_document(path, tickets, self.store, folder)
+            return True
+
+        if not team.on_root(write_alone):
+            assert self.store
+            join_document(team, path, tickets, self.store, folder, effort)
+
+    def publish(self, annex: Annex) -> Path:
         if self._keeps_result:
             self._checkpoint.publish(completed(self._header, annex))
         else:
@@ -160,6 +193,10 @@ class FileDestination(Destination):
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _check_output(self, output: Path) -> None:
+        if self._keeps_result:
+            check_output(output)
 
     def _fingerprints(self, workload: Workload[Any, Any]) -> list[str]:
         return fingerprints(workload)
@@ -204,12 +241,3 @@ class DocumentDestination(FileDestination):
     """Keeps only the workload's document, whose path it is given."""
 
     _keeps_result = False
-
-
-def _on_nfs(path: Path) -> bool:
-    """NFS clients write whole pages back, so writers on two nodes would overwrite each other's edges."""
-    with contextlib.suppress(OSError):
-        mounts = [line.split()[1:3] for line in Path("/proc/self/mounts").read_text().splitlines()]
-        kinds = {Path(point.replace("\\040", " ")): kind for point, kind in mounts}
-        return next((kinds[folder] for folder in path.parents if folder in kinds), "").startswith("nfs")
-    return False

@@ -1,14 +1,20 @@
 """A file in a workload's own format, which is its PRINTED parcels end to end."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hpcsuite.driver.file_systems import kind_of, speed_up_writing
 from hpcsuite.driver.journal import Ledger
-from hpcsuite.driver.store import SPOOL_PREFIX, Store, reporting_disk_errors
+from hpcsuite.driver.store import SPOOL_PREFIX, Store, reporting_disk_errors, write_at
+from hpcsuite.driver.team import Team
+from hpcsuite.driver.timetable import Effort
 from hpcsuite.workloads.parcels import PRINTED, Ticket, first_rows
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def printed_tickets(ledger: Ledger) -> list[Ticket]:
@@ -16,21 +22,55 @@ def printed_tickets(ledger: Ledger) -> list[Ticket]:
     return [ticket for entry in entries for ticket in entry.tickets if ticket.kind == PRINTED and ticket.size]
 
 
+def can_be_renamed(spools: Path, path: Path) -> bool:
+    with reporting_disk_errors(path):
+        return spools.stat().st_dev == Path(os.path.realpath(path)).parent.stat().st_dev
+
+
 def write_document(path: Path, tickets: Sequence[Ticket], store: Store, spools: Path | None) -> None:
     """It appears whole or not at all. A spool that holds its start is completed and renamed, which spares a copy."""
     target = Path(os.path.realpath(path))
     with reporting_disk_errors(path):
-        if spools and spools.stat().st_dev == target.parent.stat().st_dev:
+        if spools and can_be_renamed(spools, path):
             kept = _spooled_start(tickets)
             draft = spools / (tickets[0].spool if kept else f"{SPOOL_PREFIX}document")
             _complete(draft, tickets, kept, store)
-            try:
-                _rename(draft, target)
-            except OSError:  # two mounts of one file system
-                _copy(draft, target)
+            _move(draft, target)
             return
         with _draft_beside(target) as draft:
             _complete(draft, tickets, 0, store)
+
+
+def join_document(
+    team: Team, path: Path, tickets: Sequence[Ticket], store: Store, spools: Path, effort: Effort
+) -> None:
+    """Collective, for ranks that all write. Each copies a stretch, so that the text does not pass through rank 0."""
+    draft = spools / f"{SPOOL_PREFIX}document"
+    places = first_rows(tickets)
+
+    def begin() -> None:
+        with reporting_disk_errors(path), draft.open("wb") as file:
+            file.truncate(places[-1])
+            speed_up_writing(kind_of(spools), file.fileno(), 0, places[-1])
+
+    def copy() -> None:
+        with effort.working(), reporting_disk_errors(path), draft.open("r+b", buffering=0) as file:
+            for ticket, place in share:
+                write_at(file.fileno(), store.fetch(ticket, 0, ticket.size).data, place)
+            if team.node_size < team.size:
+                os.fsync(file.fileno())
+
+    def finish() -> None:
+        with reporting_disk_errors(path):
+            _move(draft, Path(os.path.realpath(path)))
+
+    team.on_root(begin)
+    shares: list[list[tuple[Ticket, int]]] = [[] for _ in range(team.size)]
+    for ticket, place in zip(tickets, places, strict=False):
+        shares[place * team.size // places[-1]].append((ticket, place))
+    share = team.scatter(shares)
+    team.together(copy)
+    team.on_root(finish)
 
 
 def _spooled_start(tickets: Sequence[Ticket]) -> int:
@@ -47,11 +87,27 @@ def _complete(draft: Path, tickets: Sequence[Ticket], kept: int, store: Store) -
             file.write(store.fetch(ticket, 0, ticket.size).data)
 
 
+def _move(draft: Path, target: Path) -> None:
+    try:
+        _rename(draft, target)
+    except OSError:  # two mounts of one file system
+        _copy(draft, target)
+
+
 def _rename(draft: Path, target: Path) -> None:
     with contextlib.suppress(OSError):
         shutil.copymode(target, draft)
-    target.unlink(missing_ok=True)  # a rename over a file makes ext4 write all of the new one out first
-    draft.rename(target)
+    # A rename over a file makes ext4 write all of the new one out first.
+    if target.is_file() and _exchange(draft, target):
+        draft.unlink()
+    else:
+        draft.replace(target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swaps two files in one step, where the system can."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None)
+    return swap is not None and swap(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0
 
 
 def _copy(source: Path, target: Path) -> None:

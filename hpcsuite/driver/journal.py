@@ -37,15 +37,18 @@ class Ledger:
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.stages: dict[int, dict[int, Entry]] = defaultdict(dict)
+        self._latest = 0
         for entry in entries:
             self.add(entry)
 
     def add(self, entry: Entry) -> None:
         self.stages[entry.stage][entry.unit] = entry
-        if entry.tickets:
+        self._latest = max(self._latest, entry.stage)
+        if entry.tickets and entry.stage < self._latest:
             # Under another budget a unit hands in other parcels, and later stages were planned from the old ones.
             for later in [stage for stage in self.stages if stage > entry.stage]:
                 del self.stages[later]
+            self._latest = entry.stage
 
     def tickets(self, stage: int) -> dict[int, list[Ticket]]:
         return {unit: entry.tickets for unit, entry in self.stages[stage].items() if entry.tickets}

@@ -3,9 +3,13 @@
 import contextlib
 import os
 import sys
+import time
 from pathlib import Path
 
 from hpcsuite.errors import HpcsuiteError, InputError
+
+LAUNCHED = time.perf_counter()
+"""The command line imports this module before any large one."""
 
 # Not SLURM_NTASKS: serial commands in a batch script see that too.
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")

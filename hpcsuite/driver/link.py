@@ -87,7 +87,8 @@ class RootLink(Link):
 class RemoteLink(Link):
     def __init__(self, team: Team) -> None:
         self._team = team
-        self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # Not a SimpleQueue: its `get` waits for ever if the thread is held up past the timeout on the way in.
+        self._outbox: queue.Queue[Any] = queue.Queue()
         self._waiting: dict[int, Future[Any]] = {}
 
     def call(self, method: Callable[..., Any], *values: Any, **_: Any) -> Any:

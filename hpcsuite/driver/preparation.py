@@ -16,6 +16,7 @@ from hpcsuite.driver.tally import Tally
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import InputError
 from hpcsuite.job import Job, format_bytes, load_job, parse_bytes
+from hpcsuite.job.wording import counted
 from hpcsuite.workloads.contract import Workload
 from hpcsuite.workloads.registry import WORKLOADS, workload_class
 
@@ -57,11 +58,12 @@ class Preparation:
         return self.backend if self.backend.name == "cpu" else open_device("cpu", 0, self.cores_on_node).backend
 
     def plan(self) -> Any:
-        return self.workload.plan(self.budget, self.backend.name == "gpu")
+        on_gpu = self.backend.name == "gpu"
+        return self.workload.plan(self.budget, on_gpu, 0 if on_gpu else self.device.number)
 
     def describe(self, ranks: int) -> str:
         return (
-            f"{self.backend.name} ({self.backend.description}), {ranks} rank{'s' * (ranks > 1)}, "
+            f"{self.backend.name} ({self.backend.description}), {counted(ranks, 'rank')}, "
             f"a budget of {format_bytes(self.budget)} per rank"
         )
 
@@ -78,7 +80,7 @@ def prepare(
             raise InputError(f"the back end must be one of {', '.join(BACKENDS)}, got {request.backend!r}")
         request.memory_in_bytes()
         job = load_job(request.job, request.overrides)
-        workload = (request.make_workload or workload_class(job.workload(WORKLOADS)))(job)
+        workload = (request.make_workload or workload_class(job.workload(WORKLOADS)).for_job)(job)
         before_reading(workload)
         return job, workload
 

@@ -79,6 +79,8 @@ class _Lines(Progress):
     def _status(self) -> str:
         elapsed = max(time.monotonic() - self._start, 1e-6)
         rate = (self._done - self._resumed) / elapsed
+        if self._done == self._total == 1:
+            return f"took {format_duration(elapsed)}"
         left = self._total - self._done
         percent = 100 * self._done // self._total if self._total else 100
         timing = f"{format_duration(left / rate)} left" if left and rate else f"took {format_duration(elapsed)}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcsuite.driver.preparation import Preparation
 from hpcsuite.driver.team import Team
+from hpcsuite.driver.timetable import Timetable
 from hpcsuite.job import to_plain, to_yaml
 from hpcsuite.result.contents import FORMAT_VERSION, Annex
 from hpcsuite.version import __version__
@@ -18,9 +19,10 @@ _LIBRARIES = ("numpy", "h5py", "mpi4py", "cupy")
 _UNITS = {"seconds": "s", "bytes": "B", "computed": "1"}
 
 
-def rank_record(prepared: Preparation) -> dict[str, Any]:
+def rank_record(prepared: Preparation, timetable: Timetable) -> dict[str, Any]:
     return {
         **{f"{activity}_seconds": seconds for activity, seconds in prepared.tally.seconds.items()},
+        "wait_seconds": timetable.wait_seconds,
         "units_computed": prepared.tally.units,
         "budget_bytes": prepared.budget,
         "peak_gpu_bytes": prepared.backend.peak_memory(),

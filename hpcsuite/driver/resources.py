@@ -11,6 +11,7 @@ from hpcsuite.driver.launcher import number_from_environment
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.job import format_bytes
+from hpcsuite.job.wording import counted
 from hpcsuite.workloads.contract import LEAST_BUDGET
 
 BACKENDS = ("auto", "gpu", "cpu")
@@ -76,7 +77,7 @@ def share_of_memory(team: Team, device: Device, memory: int | None) -> int:
         if budget // sharers < LEAST_BUDGET:
             source = "--memory" if budget == memory else f"the free memory of the {backend.name.upper()}"
             raise InputError(
-                f"{source} leaves {format_bytes(budget // sharers)} for each of {sharers} rank{'s' * (sharers > 1)}, "
+                f"{source} leaves {format_bytes(budget // sharers)} for each of {counted(sharers, 'rank')}, "
                 f"and a rank needs at least {format_bytes(LEAST_BUDGET)}"
             )
         backend.limit_memory(budget // sharers)

@@ -1,6 +1,7 @@
 """A whole run: prepare, plan or resume, compute the stages, publish."""
 
 import contextlib
+import importlib
 import time
 from concurrent.futures import wait
 from functools import partial
@@ -17,6 +18,7 @@ from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.provenance import provenance, rank_record
 from hpcsuite.driver.resources import put_to_rest
 from hpcsuite.driver.team import Team
+from hpcsuite.driver.timetable import Effort, Timetable, stages_annex
 from hpcsuite.driver.worker import Worker
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Stage, piece_bytes
@@ -24,8 +26,10 @@ from hpcsuite.workloads.formulas import formula_stage
 from hpcsuite.workloads.parcels import Catalog
 
 
-def run_job(team: Team, request: Request, destination: Destination, reporter: Reporter) -> Path | Annex:
-    """Collective. Every rank gets the result's path, or with no file its contents."""
+def run_job(
+    team: Team, request: Request, destination: Destination, reporter: Reporter, launched: float | None = None
+) -> Path | Annex:
+    """Collective. Every rank gets the result's path, or with no file its contents. Start-up counts from `launched`."""
     start = time.perf_counter()
     if team.rank != 0:
         reporter = Reporter()
@@ -33,7 +37,9 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         prepared = prepare(team, request, reporter, destination.claim)
         workload = prepared.workload
         reporter.say(f"back end: {prepared.describe(team.size)}")
+        planning = time.perf_counter()
         plan = destination.open(team, workload, prepared.plan, reporter)
+        preparing = prepared.tally.seconds["read"] + time.perf_counter() - planning
         for topic, text in workload.describe(plan).items():
             reporter.say(f"{topic}: {text}")
         if saved := len(destination.ledger.entries()):
@@ -42,8 +48,10 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
         piece = min(piece_bytes(prepared.budget), largest)
         with prepared.tally.timing("setup"):
             team.together(lambda: prepared.backend.warm_up(workload.programs(plan), piece, PIECES_IN_FLIGHT))
+            team.together(lambda: [importlib.import_module(name) for name in workload.modules(plan)])
 
-        catalog, units = Catalog(), 0
+        catalog, units, timetable = Catalog(), 0, Timetable()
+        startup = time.perf_counter() - (launched or start) - preparing
         formulas = workload.formulas()
         written = [formula_stage(formulas)] if formulas and destination.checkpointed else []
         stages = enumerate(chain(workload.stages(plan, catalog), written))
@@ -55,15 +63,22 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
                 reporter.notice(notice)
             if stage.arrays:
                 destination.add_arrays(team, stage.arrays)
-            _run_stage(team, prepared, destination, reporter, number, stage)
+            effort = _run_stage(team, prepared, destination, reporter, number, stage)
             catalog.add(stage.name, team.on_root(partial(destination.ledger.tickets, number)))
             units += stage.units
-        records = team.gather(rank_record(prepared))
+            timetable.close_stage(stage.name, stage.units, effort)
+        if joining := destination.write_document(team):
+            prepared.tally.seconds["write"] += joining.busy
+            timetable.close_stage("joining", team.size, joining)
+        timetable.add_first("planning", team.on_root(lambda: preparing), is_busy=team.rank == 0)
+        records, timetables = team.gather(rank_record(prepared, timetable)), team.gather(timetable)
         put_to_rest(prepared.device)
 
         def publish() -> Path | Annex:
             resumed, seconds = units - sum(record["units_computed"] for record in records), time.perf_counter() - start
-            run = provenance(team, prepared, records, units_planned=units, units_resumed=resumed, wall_seconds=seconds)
+            counts = {"units_planned": units, "units_resumed": resumed}
+            run = provenance(team, prepared, records, **counts, wall_seconds=seconds, startup_seconds=startup)
+            run |= stages_annex(timetables)
             return destination.publish(workload.annex(plan, catalog) | run | Annex({} if written else formulas))
 
         return team.on_root(publish)
@@ -71,7 +86,7 @@ def run_job(team: Team, request: Request, destination: Destination, reporter: Re
 
 def _run_stage(
     team: Team, prepared: Preparation, destination: Destination, reporter: Reporter, number: int, stage: Stage
-) -> None:
+) -> Effort:
     finished = list(destination.ledger.stages[number])
     display = reporter if stage.shows_progress else Reporter()
     progress = display.progress(stage.name, stage.noun, stage.total, sum(map(stage.amount, finished)))
@@ -101,3 +116,4 @@ def _run_stage(
         work.result()
 
     team.together(outcome)
+    return worker.effort

@@ -17,6 +17,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from hpcsuite.driver.background import in_background, right_away
+from hpcsuite.driver.file_systems import kind_of, speed_up_writing
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.result.contents import ArraySpec, Shape
 from hpcsuite.sequences.byte_source import PlainFile
@@ -54,6 +55,9 @@ class Store(ABC):
     def fetch_into(self, ticket: Ticket, start: int, into: NDArray[np.uint8]) -> None:
         into[:] = self.fetch(ticket, start, len(into))
 
+    def locate(self, ticket: Ticket) -> Path | NDArray[np.uint8] | None:
+        return None
+
     def flush(self) -> None:  # noqa: B027
         """Makes what this rank wrote visible on every node, and safe from a power cut."""
 
@@ -66,10 +70,13 @@ class MemoryStore(Store):
     def append(self, parcel: Parcel) -> Ticket:
         data = bytes_of(parcel.rows).copy()
         self._parcels[id(data)] = data
-        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), "", id(data), len(data), "")
+        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), "", id(data), len(data), "", parcel.facts)
 
     def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
         return self._parcels[ticket.offset][start : start + size].copy()
+
+    def locate(self, ticket: Ticket) -> NDArray[np.uint8]:
+        return self._parcels[ticket.offset]
 
     def write(self, piece: Piece) -> None:
         self.read(piece.array, piece.start, piece.values.shape)[...] = piece.values
@@ -123,6 +130,7 @@ class FileStore(Store):
 
     def __init__(self, folder: Path, output: Path, spool: str, alone: bool) -> None:
         self._folder, self._output, self._alone = folder, output, alone
+        self._file_system = kind_of(folder)
         self._extents: dict[str, Extent] = {}
         self._descriptors: dict[Path, int] = {}
         self._unflushed: set[int] = set()
@@ -158,11 +166,13 @@ class FileStore(Store):
         spool = f"{self._spool}-text" if parcel.kind == PRINTED else self._spool  # which may become the document
         with reporting_disk_errors(self._output), self._spool_lock:
             descriptor, offset = self._descriptor(self._folder / spool, os.O_CREAT), self._spool_lengths[spool]
+            speed_up_writing(self._file_system, descriptor, offset, len(data))
             write_at(descriptor, data, offset)
             self._spool_lengths[spool] += len(data)
             if not self._alone:
                 self._unflushed.add(descriptor)
-        return Ticket(parcel.kind, len(parcel.rows), dict(parcel.notes), spool, offset, len(data), seal.result())
+        notes = dict(parcel.notes)
+        return Ticket(parcel.kind, len(parcel.rows), notes, spool, offset, len(data), seal.result(), parcel.facts)
 
     def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)
@@ -173,6 +183,9 @@ class FileStore(Store):
 
     def fetch_into(self, ticket: Ticket, start: int, into: NDArray[np.uint8]) -> None:
         PlainFile(self._folder / ticket.spool).read_into(ticket.offset + start, into)
+
+    def locate(self, ticket: Ticket) -> Path:
+        return self._folder / ticket.spool
 
     def flush(self) -> None:
         with reporting_disk_errors(self._output):

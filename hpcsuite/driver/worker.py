@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpcsuite.driver.background import in_background
 from hpcsuite.driver.context import RankContext
@@ -13,12 +13,13 @@ from hpcsuite.driver.journal import Entry, Receipt, receipt_for
 from hpcsuite.driver.link import Link
 from hpcsuite.driver.store import Store
 from hpcsuite.driver.tally import Tally
+from hpcsuite.driver.timetable import Effort
 from hpcsuite.workloads.contract import Piece, Stage
-from hpcsuite.workloads.parcels import Parcel, Ticket
+from hpcsuite.workloads.parcels import DeferredParcel, Parcel, Ticket
 
 _BATCH_SECONDS = 0.05  # units shorter than this are fetched several at a time
 
-Output = Piece | Parcel | int
+Output = Piece | Parcel | DeferredParcel | int
 """An integer closes the unit of that number."""
 
 
@@ -32,12 +33,13 @@ class Worker:
     link: Link
     tally: Tally
     checkpointed: bool
+    effort: Effort = field(default_factory=Effort)
 
     def run(self) -> None:
         outputs: queue.Queue[Output | None] = queue.Queue()
         room = threading.Semaphore(self.stage.in_flight - 1)
         writing = in_background(lambda: self._write(outputs, room))
-        failed = True
+        failed, start = True, time.perf_counter()
         try:
             try:
                 for output in self._computed():
@@ -48,13 +50,15 @@ class Worker:
                 outputs.put(None)
                 writing.result()
             failed = False
+            self.effort.busy += time.perf_counter() - start
         finally:
             self.link.tell(Coordinator.leave, failed)
 
     def run_alone(self) -> None:
         """Computes and writes by turns, on this thread."""
         try:
-            self._save(self._computed(), lambda: None)
+            with self.effort.working():
+                self._save(self._computed(), lambda: None)
         finally:
             self.link.tell(Coordinator.leave, False)
 
@@ -64,6 +68,7 @@ class Worker:
             compute = self.stage.start(self.context)
         for unit in self._units():
             self.context.check_stop(patience=0)
+            start = time.perf_counter()
             outputs = compute(unit)
             while True:
                 with self.tally.timing("compute"):
@@ -73,14 +78,21 @@ class Worker:
                 yield output
                 self.context.check_stop()
             self.tally.units += 1
+            self.effort.longest_unit = max(self.effort.longest_unit, time.perf_counter() - start)
             yield unit
 
     def _units(self) -> Iterator[int]:
         wanted = 1
-        while units := self.link.call(Coordinator.take, self.rank, wanted):
+        while units := self._take(wanted):
             start = time.perf_counter()
             yield from units
             wanted = min(4 * len(units), int(_BATCH_SECONDS * len(units) / (time.perf_counter() - start)))
+
+    def _take(self, wanted: int) -> list[int]:
+        start = time.perf_counter()
+        units = self.link.call(Coordinator.take, self.rank, wanted)
+        self.effort.busy -= time.perf_counter() - start
+        return units
 
     def _write(self, outputs: "queue.Queue[Output | None]", room: threading.Semaphore) -> None:
         try:
@@ -99,11 +111,11 @@ class Worker:
                 receipts, tickets = [], []
                 continue
             with self.tally.timing("write"):
-                if isinstance(output, Parcel):
-                    tickets.append(self.store.append(output))
-                else:
+                if isinstance(output, Piece):
                     self.store.write(output)
                     receipts += [receipt_for(output)] if self.checkpointed else []
+                else:
+                    tickets.append(self.store.append(output if isinstance(output, Parcel) else output()))
             del output
             after_each()
         with self.tally.timing("write"):

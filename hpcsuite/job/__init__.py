@@ -3,7 +3,7 @@
 from hpcsuite.job.byte_sizes import format_bytes, parse_bytes
 from hpcsuite.job.constraints import Bounds, Count, SettingError
 from hpcsuite.job.loader import Job, load_job
-from hpcsuite.job.paths import FileName, InputFile
+from hpcsuite.job.paths import FileName, InputFile, InputPath
 from hpcsuite.job.plain import input_files, to_plain
 from hpcsuite.job.text_file import decode_text
 from hpcsuite.job.units import Angle, Length, Quantity, Wavevector
@@ -15,6 +15,7 @@ __all__ = [
     "Count",
     "FileName",
     "InputFile",
+    "InputPath",
     "Job",
     "Length",
     "Quantity",

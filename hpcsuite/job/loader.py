@@ -42,6 +42,16 @@ class Job:
         """Everything but the `workload` key, as the dataclass `cls`."""
         return cast(Settings, decode(self._root.without(_WORKLOAD_KEY), wanted_by(cls), ""))
 
+    def section(self, key: str) -> MapNode | None:
+        """The mapping at a top key, as it was written."""
+        node = self._root.values.get(key)
+        return node if isinstance(node, MapNode) else None
+
+    def with_section(self, key: str, section: MapNode) -> "Job":
+        root = self._root.copy()
+        root.put(key, root.key_origins.get(key, section.origin), section)
+        return Job(root, self.path)
+
     def error(self, dotted_key: str, cause: str) -> InputError:
         """`file:line: key cause`, for a fault found after decoding."""
         return error_below(self._root, "", dotted_key, cause)

@@ -9,6 +9,8 @@ from hpcsuite.job.constraints import SettingError
 from hpcsuite.job.wording import nearest_hint, quoted
 
 InputFile = Annotated[Path, "an existing, readable file or pipe, made absolute"]
+MAY_BE_FOLDER = "or a folder"
+InputPath = Annotated[InputFile, MAY_BE_FOLDER]
 
 
 class FileName(str):
@@ -18,7 +20,7 @@ class FileName(str):
 _MOST_NEIGHBOURS = 2000  # for a hint; a data folder may hold millions
 
 
-def find_input_file(text: str, folder: Path) -> Path:
+def find_input_file(text: str, folder: Path, may_be_folder: bool = False) -> Path:
     """Check a file without opening it, which would use up a pipe."""
     try:
         path = _absolute(text, folder)
@@ -29,7 +31,7 @@ def find_input_file(text: str, folder: Path) -> Path:
         raise SettingError("", f"names a file that cannot be read: {folder / text} ({error.strerror})") from None
     except (ValueError, RuntimeError):  # a NUL, an unknown ~user, a loop of links
         raise SettingError("", f"is not a usable path: {quoted(text)}") from None
-    if stat.S_ISDIR(mode):
+    if stat.S_ISDIR(mode) and not may_be_folder:
         raise SettingError("", f"must be a file, but {path} is a folder")
     if not os.access(path, os.R_OK):
         raise SettingError("", f"names a file that cannot be read: {path} (Permission denied)")

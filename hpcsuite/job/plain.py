@@ -24,7 +24,7 @@ def to_plain(settings: object) -> Any:
 
 
 def input_files(settings: object) -> list[Path]:
-    """Every `InputFile`, in the order of the fields; one that is named twice comes twice."""
+    """Every `InputFile` and `InputPath`, in the order of the fields; one that is named twice comes twice."""
     if isinstance(settings, Path):
         return [settings]
     if isinstance(settings, tuple | list):

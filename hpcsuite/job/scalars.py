@@ -58,8 +58,8 @@ def _read(node: Scalar, option: Option) -> object | None:
             return _match_choice(node.text, option.choices)
         case Kind.BOOLEAN:
             return _BOOLEANS.get(node.text.strip().lower())
-        case Kind.FILE if node.text:
-            return find_input_file(node.text, node.origin.folder)
+        case Kind.FILE | Kind.FILE_OR_FOLDER if node.text:
+            return find_input_file(node.text, node.origin.folder, option.kind is Kind.FILE_OR_FOLDER)
         case Kind.FILE_NAME if node.text:
             return find_file_name(node.text, node.origin.folder)
         case Kind.TEXT:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from hpcsuite.job.constraints import Bounds, Count
-from hpcsuite.job.paths import FileName
+from hpcsuite.job.paths import MAY_BE_FOLDER, FileName
 from hpcsuite.job.units import Quantity
 from hpcsuite.job.wording import either
 
@@ -28,6 +28,7 @@ class Kind(Enum):
     FLOAT = auto()
     BOOLEAN = auto()
     FILE = auto()
+    FILE_OR_FOLDER = auto()
     FILE_NAME = auto()
     TEXT = auto()
     SETTINGS = auto()
@@ -69,6 +70,7 @@ _KIND_NAMES = {
     Kind.INTEGER: "a whole number",
     Kind.FLOAT: "a number",
     Kind.FILE: "a file name",
+    Kind.FILE_OR_FOLDER: "the name of a file or folder",
     Kind.FILE_NAME: "a file name",
     Kind.TEXT: "text",
     Kind.SETTINGS: "a mapping",
@@ -121,6 +123,8 @@ def _option(hint: Any, marks: tuple[object, ...]) -> Option:
         return Option(Kind.MAPPING, items=(wanted_by(arguments[1], bounds),), counts=counts)
     if dataclasses.is_dataclass(hint):
         return Option(Kind.SETTINGS, cls=hint)
+    if MAY_BE_FOLDER in marks and hint is Path:
+        return Option(Kind.FILE_OR_FOLDER)
     if hint in _SCALAR_KINDS:
         return Option(_SCALAR_KINDS[hint], quantity=next(iter(_only(Quantity, marks)), None), bounds=bounds)
     raise TypeError(f"a setting cannot have the type {hint!r}")

@@ -25,6 +25,16 @@ def either(choices: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """`1 face`, `2,000 faces`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def sides_of(shape: Iterable[int]) -> str:
+    """`4 x 3`."""
+    return " x ".join(map(str, shape))
+
+
 def nearest_hint(word: str, choices: Collection[str]) -> str:
     """`; did you mean ...?`, or nothing when no choice is close."""
     import difflib  # only a faulty job pays for it

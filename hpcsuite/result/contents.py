@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -19,7 +20,7 @@ class ArraySpec:
     """An array that the units fill in pieces, and that no rank holds whole."""
 
     shape: Shape
-    dtype: str
+    dtype: str | np.dtype[Any]
     scratch: bool = False
     """Read by later stages, and left out of the result."""
 

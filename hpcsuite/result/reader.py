@@ -63,6 +63,8 @@ class Result(Mapping[str, NDArray[Any]]):
     Arrays in a file are read when they are asked for. A text column is one array of str.
     """
 
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a Mapping's would read every array, and then fail
+
     def __init__(self, source: Path | Annex) -> None:
         self._source = source
 

@@ -1,4 +1,4 @@
-"""Tab-separated tables of any length, put together from whole columns in bounded memory."""
+"""Text tables of any length, put together from whole columns in bounded memory."""
 
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, TypeAlias
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.numerals import BLANK, Numerals, repeated
+from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.result.text import Texts, TextSelection
 
 Cells: TypeAlias = Numerals | TextSelection
@@ -23,22 +24,25 @@ def row_blocks(rows: int) -> Iterator[tuple[int, int]]:
     return ((start, min(start + _BLOCK_ROWS, rows)) for start in range(0, rows, _BLOCK_ROWS))
 
 
-def write_header(stream: BinaryIO, names: Sequence[str]) -> None:
-    stream.write("\t".join(names).encode() + b"\n")
+def write_header(stream: BinaryIO, names: Sequence[str], separator: str = "\t") -> None:
+    stream.write(separator.join(names).encode() + b"\n")
+
+
+def write_spelt_rows(stream: BinaryIO, columns: Sequence[Numerals], separator: str) -> None:
+    """For columns that need no escaping."""
+    count = columns[0].shape[1]
+    parts = [part for cells in columns for part in (cells, repeated(separator, count))]
+    stream.write(_without_blanks([*parts[:-1], repeated("\n", count)]))
 
 
 def write_rows(stream: BinaryIO, columns: Sequence[Cells]) -> None:
     r"""In text, a tab, line feed, carriage return or backslash becomes \t, \n, \r or \\."""
     count = columns[0].lengths.size if isinstance(columns[0], TextSelection) else columns[0].shape[1]
     text_bytes = sum((cells.lengths for cells in columns if isinstance(cells, TextSelection)), np.zeros(count, int))
-    text_before = np.append(0, np.cumsum(text_bytes))
-    start = 0
-    while start < count:
-        fitting = int(np.searchsorted(text_before, text_before[start] + _TEXT_BYTES_AT_ONCE, "right")) - 1
-        stop = max(fitting, start + 1)
-        part = [cells[start:stop] if isinstance(cells, TextSelection) else cells[:, start:stop] for cells in columns]
-        stream.write(_lines(part, stop - start).data)
-        start = stop
+    for rows in fitting_runs(text_bytes, _TEXT_BYTES_AT_ONCE):
+        own = slice(rows.start, rows.stop)
+        part = [cells[own] if isinstance(cells, TextSelection) else cells[:, own] for cells in columns]
+        stream.write(_lines(part, len(rows)).data)
 
 
 def _lines(columns: Sequence[Cells], count: int) -> NDArray[np.uint8]:
@@ -53,7 +57,7 @@ def _lines(columns: Sequence[Cells], count: int) -> NDArray[np.uint8]:
             between_texts[-1].append(cells)
         between_texts[-1].append(repeated("\t" if number < len(columns) else "\n", count))
     stretches = [np.vstack(parts) for parts in between_texts]
-    frame = np.frombuffer(np.vstack(stretches).T.tobytes().translate(None, bytes([BLANK])), np.uint8)
+    frame = np.frombuffer(_without_blanks(stretches), np.uint8)
 
     # A row is frame, text 1, frame, text 2, ..., frame. Each byte is labelled 0 or with the number of its text.
     lengths = np.empty((count, 2 * len(texts) + 1), np.int64)
@@ -67,6 +71,10 @@ def _lines(columns: Sequence[Cells], count: int) -> NDArray[np.uint8]:
     for label, content in enumerate([frame, *(text.bytes for text in texts)]):
         lines[label_of_byte == label] = content
     return lines
+
+
+def _without_blanks(parts: Sequence[Numerals]) -> bytes:
+    return np.vstack(parts).T.tobytes().translate(None, bytes([BLANK]))
 
 
 def _escaped(texts: Texts) -> Texts:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.lookup import Lookup
+from hpcsuite.result.ragged import joined_ranges
 
 
 def marks_text_column(attributes: Mapping[str, Any]) -> bool:
@@ -37,7 +38,7 @@ class Texts:
         starts = np.cumsum(self.lengths) - self.lengths
         next_blanks = np.append(blanks, self.bytes.size)[np.searchsorted(blanks, starts)]
         lengths = np.minimum(self.lengths, next_blanks - starts)
-        return Texts(self.bytes[_positions(starts, lengths)], lengths)
+        return Texts(self.bytes[joined_ranges(starts, lengths)], lengths)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class TextSelection:
         if stops.size and np.array_equal(self.starts[1:], stops[:-1]):
             content = self.source.between(self.starts[0], stops[-1])
         else:
-            content = self.source.take(_positions(self.starts, self.lengths))
+            content = self.source.take(joined_ranges(self.starts, self.lengths))
         texts = Texts(content, self.lengths)
         return texts.first_words() if self.first_words_only else texts
 
@@ -84,10 +85,3 @@ class TextColumn:
         if np.any((starts < 0) | (starts > stops) | (stops > len(self._bytes))):
             raise IndexError(f"the offsets of {self._name} do not fit its bytes")
         return TextSelection(self._bytes, starts, stops - starts)
-
-
-def _positions(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The ranges, end to end."""
-    positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    positions += np.arange(positions.size)
-    return positions

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
 from hpcsuite.backend import Backend, Program
 from hpcsuite.job import Job
 from hpcsuite.result.contents import Annex, ArraySpec, Formula, Shape
-from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+from hpcsuite.workloads.exports import Export
+from hpcsuite.workloads.parcels import Catalog, DeferredParcel, Parcel, Ticket
 
 if TYPE_CHECKING:
     import h5py
@@ -60,6 +61,9 @@ class Context(Protocol):
     def fetch_into(self, ticket: Ticket, start: int, into: NDArray[Any]) -> None:
         """Fills an array of bytes from a parcel of bytes, faster than `fetch` and a copy."""
 
+    def locate(self, ticket: Ticket) -> Path | NDArray[Any] | None:
+        """The file that has a parcel at the ticket's offset, or its bytes in memory. None if it must be fetched."""
+
     def reading(self) -> AbstractContextManager[None]:
         """Counts the time within as reading rather than computing."""
 
@@ -67,7 +71,7 @@ class Context(Protocol):
         """A long unit calls this every few seconds. It raises if the unit is to be given up."""
 
 
-Compute: TypeAlias = Callable[[int], Iterator[Piece | Parcel]]
+Compute: TypeAlias = Callable[[int], Iterator[Piece | Parcel | DeferredParcel]]
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,11 @@ class Workload(ABC, Generic[Settings, Plan]):
     def __init__(self, job: Job) -> None:
         self.settings = job.decode(self.settings_type)
 
+    @classmethod
+    def for_job(cls, job: Job) -> "Workload[Any, Any]":
+        """Some jobs may be another class's."""
+        return cls(job)
+
     def settle(self, result: Path | None, workshop: Callable[[], Path]) -> Path | None:
         """Called first in a run. Returns the path of a document, if the PRINTED parcels are to make one.
 
@@ -121,13 +130,20 @@ class Workload(ABC, Generic[Settings, Plan]):
         """
         return None
 
+    def inputs_grow(self) -> bool:
+        """Whether they are read while they are being written. Such a run starts afresh rather than resumes."""
+        return False
+
     @abstractmethod
     def read_inputs(self, job: Job) -> list[str]:
         """Reads and checks what every rank needs. Returns notices for the user."""
 
     @abstractmethod
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        """Fixes the units. They must still be computable under any other budget, and on the other back end."""
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        """Fixes the units. They must still be computable under any other budget, and on the other back end.
+
+        `cores` are those of one CPU rank; see balance.py.
+        """
 
     @abstractmethod
     def describe(self, plan: Plan) -> dict[str, str]:
@@ -147,6 +163,10 @@ class Workload(ABC, Generic[Settings, Plan]):
     def programs(self, plan: Plan) -> list[Program]:
         """Those that the stages will launch."""
 
+    def modules(self, plan: Plan) -> list[str]:
+        """Slow ones that the stages will import. They are loaded with the kernels, and count as start-up."""
+        return []
+
     @abstractmethod
     def stages(self, plan: Plan, catalog: Catalog) -> Iterator[Stage]:
         """Every rank takes the next stage when the one before is done, and its tickets are in the catalog."""
@@ -159,8 +179,13 @@ class Workload(ABC, Generic[Settings, Plan]):
     def all_programs() -> list[Program]:
         """Every variant of every kernel file."""
 
+    @classmethod
+    def programs_ahead(cls, on_gpu: bool) -> list[Program]:
+        """What `hpcsuite compile` builds for a GPU, or else for the host, which serves GPU ranks too."""
+        return cls.all_programs()
+
     @staticmethod
-    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+    def exports() -> Mapping[str, Export]:
         """The formats of `hpcsuite export`, the default first."""
         return {}
 

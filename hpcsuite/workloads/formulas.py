@@ -9,13 +9,15 @@ from hpcsuite.result.contents import Formula, Shape
 from hpcsuite.workloads.contract import Compute, Context, Piece, Stage
 from hpcsuite.workloads.tiling import Box, Tiling, size_of, start_of, whole
 
-_VALUES_IN_A_UNIT = 1 << 22
+_FEWEST_VALUES_IN_A_UNIT, _MOST_UNITS = 1 << 19, 1 << 14
 _VALUES_AT_ONCE = 1 << 16  # keeps a formula's temporaries in the cache
 _WORKING_BYTES_PER_VALUE = 512
 
 
 def formula_stage(formulas: Mapping[str, Formula]) -> Stage:
-    tilings = [_in_runs(whole(formula.spec.shape), _VALUES_IN_A_UNIT) for formula in formulas.values()]
+    boxes = [whole(formula.spec.shape) for formula in formulas.values()]
+    total = sum(map(size_of, boxes))
+    tilings = [_in_runs(box, max(_FEWEST_VALUES_IN_A_UNIT, total // _MOST_UNITS)) for box in boxes]
     firsts = np.array([0, *accumulate(map(len, tilings))])
 
     def locate(unit: int) -> tuple[str, Box]:
@@ -30,7 +32,7 @@ def formula_stage(formulas: Mapping[str, Formula]) -> Stage:
 
         return compute
 
-    total, specs = sum(size_of(tiling.box) for tiling in tilings), {name: own.spec for name, own in formulas.items()}
+    specs = {name: own.spec for name, own in formulas.items()}
     return Stage("axes", int(firsts[-1]), start, "values", lambda unit: size_of(locate(unit)[1]), total, specs)
 
 

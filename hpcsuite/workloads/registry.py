@@ -8,6 +8,7 @@ from hpcsuite.workloads.contract import Workload
 WORKLOADS = {
     "formfactor": "hpcsuite.workloads.scattering.formfactor.workload:FormFactor",
     "gisaxs": "hpcsuite.workloads.scattering.gisaxs.workload:Gisaxs",
+    "ims": "hpcsuite.workloads.ims.workload:Ims",
     "lcs": "hpcsuite.workloads.lcs.workload:Lcs",
     "map": "hpcsuite.workloads.mapping.workload:Map",
     "mem": "hpcsuite.workloads.mem.workload:Mem",

@@ -18,6 +18,11 @@ def round_up(count: int, multiple: int) -> int:
     return divide_up(count, multiple) * multiple
 
 
+def even_size(count: int, most: int) -> int:
+    """Of the fewest parts of at most so many, such that all are about alike."""
+    return divide_up(count, divide_up(count, most))
+
+
 def whole(shape: Shape) -> Box:
     return tuple(range(length) for length in shape)
 

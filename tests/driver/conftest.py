@@ -48,7 +48,7 @@ class Study:
         expected = hpcsuite.run(self.job, backend="cpu", overrides=overrides)["F"]
         with h5py.File(self.output) as file:
             np.testing.assert_allclose(file["formfactor/F"], expected, rtol=1e-4, atol=1e-6 * np.abs(expected).max())
-            run = dict(file["run"].attrs) | {name: dataset[...] for name, dataset in file["run"].items()}
+            run = dict(file["run"].attrs) | {name: file["run"][name][...] for name in set(file["run"]) - {"stages"}}
         assert run["units_computed"].sum() + run["units_resumed"] == run["units_planned"]
         assert not self.checkpoint.exists()
         return run

@@ -46,6 +46,14 @@ def test_a_changed_job_starts_afresh_and_says_so(study):
     assert study.check(done, {"shape.scale": 3.001})["units_resumed"] == 0
 
 
+def test_a_plan_that_this_version_cannot_read_starts_afresh(study):
+    study.interrupt()
+    fields = unsealed((study.checkpoint / "manifest").read_bytes())
+    (study.checkpoint / "manifest").write_bytes(sealed(fields | {"plan": fields["plan"] | {"novelty": 1}}))
+    done = study.run()
+    assert "another version" in done.stderr and study.check(done)["units_resumed"] == 0
+
+
 def test_an_input_changed_behind_the_same_size_and_time_starts_afresh(study):
     study.interrupt(ranks=2)
     mesh = study.folder / "knot.obj"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcsuite.job import InputFile, load_job
+from hpcsuite.job import InputFile, InputPath, load_job
 from tests.job.settings import Film, refusal, value
 
 MESH = "shape: {type: mesh, file: a.off}"
@@ -29,6 +29,12 @@ def test_piped_job_starts_at_the_working_directory(tmp_path):
     os.close(writing)
     assert load_job(f"/dev/fd/{reading}").decode(Film).shape.file == tmp_path / "a.off"
     os.close(reading)
+
+
+def test_an_input_path_may_be_a_folder(tmp_path):
+    Path("run.d").mkdir()
+    assert value(InputPath, "run.d") == tmp_path / "run.d"
+    assert "does not exist" in refusal(value, InputPath, "other.d")
 
 
 def test_home_pipe_and_link(tmp_path, monkeypatch):

@@ -23,7 +23,10 @@ def test_plain_h5py_reads_the_documented_layout(tmp_path):
         assert file["formfactor/F"][0, 0, 0] == pytest.approx(4 / 3 * np.pi * 125)
         assert list(file["formfactor/qz"]) == [0, 0.5, 1]
         units = {
-            name: dataset.attrs["units"] for group in ("formfactor", "run") for name, dataset in file[group].items()
+            name: dataset.attrs["units"]
+            for group in ("formfactor", "run", "run/stages")
+            for name, dataset in file[group].items()
+            if name != "stages"
         }
         assert (units["F"], units["qy"], units["compute_seconds"]) == ("nm^3", "1/nm", "s")
 
