@@ -8,20 +8,37 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcsuite.backend import Backend
-from hpcsuite.errors import HpcsuiteError
-from hpcsuite.sequences import PlainFile, SequenceFile, decompressed, is_plain
+from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.sequences import PlainFile, SequenceFile, is_plain, unpacked
+from hpcsuite.sequences.fastq import Fastq
 from hpcsuite.workloads.contract import Compute, Context, Stage
-from hpcsuite.workloads.mapping.index import build_index, index_path, index_state
+from hpcsuite.workloads.mapping.index import build_index, index_path, index_state, whole_header
 from hpcsuite.workloads.parcels import Parcel
+
+_CAUSES = {"missing": "has no index", "stale": "has an index that is out of date", "damaged": "has a damaged index"}
 
 
 def can_write_beside(reference: Path) -> bool:
     return os.access(index_path(reference).parent, os.W_OK | os.X_OK)
 
 
-def index_reference(backend: Backend, budget: int, reference: Path, path: Path, pause: Callable[[], None]) -> None:
-    with _unpacked(reference, path.parent) as source:
-        build_index(backend, budget, SequenceFile(source, lines=False), reference, path, pause)
+def check_reference(file: SequenceFile) -> None:
+    if isinstance(file.format, Fastq):
+        raise InputError(f"{file.source.name}: is FASTQ, and a reference must be FASTA; it comes before the reads")
+
+
+def index_reference(
+    backend: Backend, host: Callable[[], Backend], budget: int, reference: Path, path: Path, pause: Callable[[], None]
+) -> None:
+    with _as_plain_file(reference, path.parent, host, budget) as source:
+        check_reference(file := SequenceFile(source, lines=False))
+        build_index(backend, budget, file, reference, path, pause)
+
+
+def omissions(reference: Path, path: Path) -> list[str]:
+    """Notices of what a finished index lacks."""
+    count = whole_header(path).empty_records
+    return [f"{reference}: records without letters are left out: {count:,}"] if count else []
 
 
 @dataclass(frozen=True)
@@ -42,9 +59,8 @@ class Indexing:
     def notices(self) -> list[str]:
         if self.state == "ready":
             return []
-        cause = "has no index" if self.state == "missing" else "has an index that is out of date"
         only = "" if can_write_beside(self.reference) else " for this run alone, as its folder cannot be written"
-        return [f"{self.reference}: {cause}; one will be built{only}"]
+        return [f"{self.reference}: {_CAUSES[self.state]}; one will be built{only}"]
 
     def stage(self) -> Stage:
         """It is there even with nothing to do, since a checkpoint knows the later stages by their numbers."""
@@ -53,7 +69,9 @@ class Indexing:
             def build(_: int) -> Iterator[Parcel]:
                 self.path.parent.mkdir(exist_ok=True)
                 if index_state(self.path, self.reference) != "ready":
-                    index_reference(context.backend, context.budget, self.reference, self.path, context.check_stop)
+                    index_reference(
+                        context.backend, context.host, context.budget, self.reference, self.path, context.check_stop
+                    )
                 return iter(())
 
             return build
@@ -65,14 +83,14 @@ class Indexing:
 
 
 @contextlib.contextmanager
-def _unpacked(reference: Path, folder: Path) -> Iterator[PlainFile]:
+def _as_plain_file(reference: Path, folder: Path, host: Callable[[], Backend], budget: int) -> Iterator[PlainFile]:
     if is_plain(reference):
         yield PlainFile(reference)
         return
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(tempfile.TemporaryFile(dir=folder))  # nameless, so a kill leaves nothing
-            file.writelines(decompressed(reference, 8 << 20))
+            file.writelines(chunk.data for chunk in unpacked(reference, 8 << 20, host, budget // 2))
             file.flush()
         except OSError as error:
             raise HpcsuiteError(f"{reference}: cannot be unpacked in {folder}: {error.strerror}") from None

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from hpcsuite.backend import Backend
+from hpcsuite.workloads.balance import balanced_units
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, piece_bytes
 from hpcsuite.workloads.tiling import divide_up
 
 IN_FLIGHT = 12
 """The text of a whole batch can wait to be written while the next batch is aligned."""
 _FEWEST_UNITS, _MOST_UNITS = 16, 200_000
+_BYTES_OF_A_CORE_SECOND = 1e6  # in a genome rich in repeats
 _MOST_WORKING_BYTES = 4 << 30
 
 
@@ -18,14 +20,19 @@ class Plan:
 
     unit_bytes: tuple[int, int]
     """The least and the most."""
+    cores: int = 0
+    on_gpu: bool = False
 
     def bytes_per_unit(self, total: int) -> int:
         least, most = self.unit_bytes
-        return max(least, min(most, divide_up(total, _FEWEST_UNITS)), divide_up(total, _MOST_UNITS))
+        fewest = max(_FEWEST_UNITS, int(balanced_units(total / _BYTES_OF_A_CORE_SECOND, self.cores)))
+        return max(least, min(most, divide_up(total, fewest)), divide_up(total, _MOST_UNITS))
 
 
-def make_plan(on_gpu: bool) -> Plan:
-    return Plan(unit_bytes=(60 << 20, 120 << 20) if on_gpu else (256 << 10, 30 << 20))
+def make_plan(on_gpu: bool, cores: int = 0) -> Plan:
+    if on_gpu:
+        return Plan(unit_bytes=(60 << 20, 120 << 20), on_gpu=True)
+    return Plan(unit_bytes=(128 << 10, 30 << 20), cores=cores)
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hpcsuite.backend import Backend
 from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.contract import Compute, Context, Stage
 from hpcsuite.workloads.mapping.aligner import BYTES_PER_LETTER, BYTES_PER_READ, Aligner, Inserts
 from hpcsuite.workloads.mapping.index import Genome
-from hpcsuite.workloads.mapping.output import Format, Writer, footer, header
+from hpcsuite.workloads.mapping.output import Compressor, Format, Writer, footer, header
 from hpcsuite.workloads.mapping.plan import IN_FLIGHT, Room
 from hpcsuite.workloads.mapping.reads import BatchLimits, Library, Reader, Staging
-from hpcsuite.workloads.parcels import PRINTED, Catalog, Parcel
+from hpcsuite.workloads.mapping.sample import Sample
+from hpcsuite.workloads.parcels import PRINTED, Catalog, DeferredParcel, Parcel
 
 PAIRING, MAPPING = "pairing", "mapping"
 STATISTICS, TALLY = "statistics", "tally"
-SAMPLED_PAIRS = 100_000
 _INSERTS = "inserts"
 _WRITER_BYTES_PER_READ = 128
 _NO_ROWS = np.empty(0, np.uint8)
@@ -37,42 +39,44 @@ class Mapper:
             self._staging = Staging(context.backend, Room.of(context.budget, context.backend).text_bytes)
         return self._staging
 
-    def pairing_stage(self, library: Library) -> Stage:
-        sample = range(min(SAMPLED_PAIRS, library.templates))
+    def pairing_stage(self, library: Library, on_gpu: bool) -> Stage:
+        sample = Sample(library.templates)
+        parts = sample.parts(on_gpu)
 
         def start(context: Context) -> Compute:
             library.check_mates(context)
             _, clock = self._load(context)
+            aligner, reader = self._aligner(context), self._reader(context, library, parts)
 
-            def estimate(_: int) -> Iterator[Parcel]:
-                aligner, reader = self._aligner(context), self._reader(context, library, [sample])
-                sizes = [np.empty(0, np.int64), *map(np.array, map(aligner.insert_sizes, reader.batches(0)))]
-                inserts = Inserts.estimate(np.concatenate(sizes))
-                notes = {key: int(value) for key, value in asdict(inserts).items()} if inserts else {}
-                yield Parcel(_INSERTS, _NO_ROWS, notes)
+            def measure(unit: int) -> Iterator[Parcel]:
+                sizes = [np.empty(0, np.int64), *map(np.array, map(aligner.insert_sizes, reader.batches(unit)))]
+                histogram = np.unique(sample.taken(parts[unit], np.concatenate(sizes)), return_counts=True)
+                yield Parcel(_INSERTS, _NO_ROWS, facts=[column.tolist() for column in histogram])
                 yield clock.parcel()
 
-            return estimate
+            return measure
 
-        return Stage(PAIRING, 1, start, "pairs", lambda _: len(sample), len(sample))
+        return Stage(PAIRING, len(parts), start, "pairs", lambda unit: len(parts[unit]), sum(map(len, parts)))
 
     def mapping_stage(self, library: Library, ranges: Sequence[range], inserts: Inserts | None) -> Stage:
         def start(context: Context) -> Compute:
             backend, form, (genome, clock) = context.backend, self._format, self._load(context)
             aligner, reader = self._aligner(context), self._reader(context, library, ranges)
-            threads = context.host().threads if form.is_bam else backend.threads
-            writer = Writer(backend, genome, form, Room.of(context.budget, backend).piece_bytes, threads, clock)
+            writer = Writer(backend, genome, form, Room.of(context.budget, backend).piece_bytes, clock)
+            packer = _BamPacker(context.host()) if form.is_bam else None
+            printed = packer.deferred if packer else partial(Parcel, PRINTED)
 
-            def map_range(unit: int) -> Iterator[Parcel]:
+            def map_range(unit: int) -> Iterator[Parcel | DeferredParcel]:
                 tally_before = Counter(aligner.tally)
                 if unit == 0:
-                    yield Parcel(PRINTED, np.frombuffer(header(genome.contigs, form, self._command_line), np.uint8))
+                    yield printed(np.frombuffer(header(genome.contigs, form, self._command_line), np.uint8))
                 for reads in reader.batches(unit):
-                    for piece in writer.pieces(reads, aligner.align(reads, inserts)):
-                        yield Parcel(PRINTED, piece)
+                    yield from map(printed, writer.pieces(reads, aligner.align(reads, inserts)))
                     del reads
                 if unit == len(ranges) - 1:
                     yield Parcel(PRINTED, np.frombuffer(footer(form), np.uint8))
+                if packer:
+                    yield packer.clock.parcel  # deferred, so that it follows the unit's compression
                 yield Parcel(STATISTICS, np.array(writer.take_statistics(), np.int64))
                 yield Parcel(TALLY, _NO_ROWS, {key: int(n - tally_before[key]) for key, n in aligner.tally.items()})
                 yield clock.parcel()
@@ -101,5 +105,20 @@ class Mapper:
         return Reader(context, library, ranges, self.staging(context), limits, clock, self._format.comments)
 
 
+class _BamPacker:
+    """Leaves compression to the writing thread, so that the device goes on to the next batch."""
+
+    def __init__(self, host: Backend) -> None:
+        self._compressor, self.clock = Compressor(host), Clock(host)
+
+    def deferred(self, data: NDArray[np.uint8]) -> DeferredParcel:
+        def compress() -> Parcel:
+            with self.clock.timing("compression"):
+                return Parcel(PRINTED, self._compressor.compress(data))
+
+        return compress
+
+
 def inserts_of(catalog: Catalog) -> Inserts | None:
-    return next((Inserts(**ticket.notes) for ticket in catalog.tickets(PAIRING, _INSERTS) if ticket.notes), None)
+    histograms = [np.array(ticket.facts, np.int64) for ticket in catalog.tickets(PAIRING, _INSERTS)]
+    return Inserts.estimate(np.repeat(*np.hstack(histograms))) if histograms else None

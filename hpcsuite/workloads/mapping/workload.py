@@ -15,7 +15,8 @@ from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
 from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.mapping import aligner, index, output, reads
-from hpcsuite.workloads.mapping.indexing import Indexing
+from hpcsuite.workloads.mapping.indexing import Indexing, check_reference, omissions
+from hpcsuite.workloads.mapping.output import bgzf
 from hpcsuite.workloads.mapping.plan import Plan, make_plan
 from hpcsuite.workloads.mapping.settings import Settings
 from hpcsuite.workloads.mapping.stages import Mapper, inserts_of
@@ -55,17 +56,19 @@ class Map(Workload[Settings, Plan]):
     def read_inputs(self, job: Job) -> list[str]:
         settings = self.settings
         self._inputs = Inputs.of(settings.reads, lines=False)
-        for file in self._inputs.plain.values():
-            sequences.SequenceFile(file, lines=False)  # refuses what is no FASTA or FASTQ
+        self._inputs.check_formats()
         if self._indexing is None and self._alignments:
             self._check_alignments(self._alignments, None)
-        notices = (self._indexing or Indexing.of(settings.reference, None)).notices()
+        indexing = self._indexing or Indexing.of(settings.reference, None)
+        if indexing.state != "ready" and settings.reference.is_file():
+            check_reference(sequences.SequenceFile(sequences.opening_of(settings.reference), lines=False))
+        notices = indexing.notices()
         if os.path.exists(alternatives := f"{settings.reference}.alt"):  # noqa: PTH110 (Path's may raise)
             notices.append(f"{alternatives}: is ignored, so reads that also fit an alternate contig get a low MAPQ")
         return notices
 
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return make_plan(on_gpu)
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        return make_plan(on_gpu, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         settings, size = self.settings, format_bytes(sum(self._inputs.estimated_sizes()))
@@ -102,7 +105,7 @@ class Map(Workload[Settings, Plan]):
         yield from self._timed(reads.survey_stage(inputs, unit_bytes, mapper.staging))
         library = reads.Library(inputs, catalog, self.settings.interleaved)
         if library.is_paired:
-            yield mapper.pairing_stage(library)
+            yield mapper.pairing_stage(library, plan.on_gpu)
         inserts = inserts_of(catalog)
         mapping = mapper.mapping_stage(library, library.ranges(unit_bytes), inserts)
         if inserts:
@@ -112,7 +115,7 @@ class Map(Workload[Settings, Plan]):
             mapping = replace(mapping, notices=[f"{inputs.paths[0]}: holds no reads"])
         elif library.is_paired:
             mapping = replace(mapping, notices=["too few pairs map well enough to estimate the insert sizes"])
-        yield mapping
+        yield replace(mapping, notices=[*omissions(self.settings.reference, self._indexing.path), *mapping.notices])
         yield self._summary.stage()
 
     def annex(self, plan: Plan, catalog: Catalog) -> Annex:
@@ -121,6 +124,10 @@ class Map(Workload[Settings, Plan]):
     @staticmethod
     def all_programs() -> list[Program]:
         return [*reads.programs(), *sequences.programs(), *index.programs(), *aligner.programs(), *output.programs()]
+
+    @classmethod
+    def programs_ahead(cls, on_gpu: bool) -> list[Program]:
+        return [*cls.all_programs(), *([] if on_gpu else [bgzf.PROGRAM])]
 
     @staticmethod
     def plot(group: "h5py.Group", figure: "Figure") -> None:

@@ -192,6 +192,21 @@ def test_long_noisy_reads(place, length):
     assert record.score == score_of(reverse_complement(read), record, 2, 2) and record.quality == 60
 
 
+@pytest.mark.parametrize("is_reverse", [False, True])
+@pytest.mark.parametrize(("changes", "dropped"), [(0, 0), (10, 0), (50, 0), (120, 1)])
+def test_myers_drops_only_a_long_reads_distant_rivals(backend, tmp_path, is_reverse, changes, dropped):
+    """The copy has a known number of substitutions. With 46 tiles, the margin is 76."""
+    read = ONE[10_000:16_000]
+    copy = changed(read, *range(200, 200 + 40 * changes, 40))
+    genome = genome_of(backend, tmp_path, {"one": ONE, "two": reverse_complement(copy) if is_reverse else copy})
+    letters, starts = np.frombuffer(read.encode(), np.uint8), starts_of([len(read)])
+    aligner = Aligner(backend, genome, 1 << 28, Clock(backend), lambda: None)
+    aligner.align(Reads(1, False, backend.upload(letters), backend.upload(starts), None, None, None), None)
+    assert (aligner.tally["candidates, many edits"], aligner.tally["candidates, wide band"]) == (dropped, 2 - dropped)
+    ((record,),) = records_of(backend, genome, [read])
+    assert record.quality == (60 if changes else 0)
+
+
 def with_seeds_only_at(letters, begins, size):
     """Every tenth letter is changed, but for stretches of this size."""
     spared = {begin + k for begin in begins for k in range(size)}
@@ -216,10 +231,52 @@ def test_a_chain_holds_where_seeds_are_few_and_drift_apart(place, size, inserted
     assert record.start == 10_000 and clipped(record) == 0
 
 
-def test_a_gap_too_long_for_the_band_splits_an_accurate_read(place):
-    ((primary, other),) = place([ONE[10_000:14_000] + ONE[14_090:16_000]])
-    assert (primary.start, "D" in text_of(primary) + text_of(other)) == (10_000, False)
-    assert abs(other.start - 14_090) < 10
+@pytest.mark.parametrize("size", [30, 45, 50, 64, 190])
+def test_a_long_read_keeps_a_gap_whole(place, size):
+    deleted = ONE[10_000:12_000] + ONE[12_000 + size : 14_000]
+    inserted = ONE[10_000:12_000] + random_letters(np.random.default_rng(size), size) + ONE[12_000:14_000]
+    for read, kind in ((deleted, "D"), (inserted, "I")):
+        ((record,),) = place([read])
+        assert [own for _, own in record.cigar] == ["M", kind, "M"] and record.cigar[1][0] == size
+        assert record.score == score_of(read, record, 2, 2)
+
+
+@pytest.mark.parametrize(("size", "rest"), [(300, 2000), (150, 100)])
+def test_a_gap_that_is_too_long_or_too_dear_splits_a_long_read(place, size, rest):
+    ((primary, other),) = place([ONE[10_000:14_000] + ONE[14_000 + size :][:rest]])
+    assert primary.start == 10_000 and abs(other.start - 14_000 - size) < 10 and other.score >= rest
+
+
+@pytest.mark.parametrize(("size", "errors"), [(200, 0), (1400, 0), (5000, 0), (500, 0.04)])
+@pytest.mark.parametrize("is_inverted", [False, True])
+def test_a_long_read_is_cut_at_what_does_not_belong(place, size, errors, is_inverted):
+    random = np.random.default_rng(size)
+    middle = reverse_complement(ONE[12_000:][:size]) if is_inverted else random_letters(random, size)
+    (records,) = place([mutated(random, ONE[10_000:12_000] + middle + ONE[12_000 + size :][:2000], *[errors] * 3)])
+    expected = [(10_000, 0), *[(12_000, 1)] * is_inverted, (12_000 + size, 0)]
+    assert len(records) == len(expected)
+    for record, (start, is_reverse) in zip(sorted(records), expected, strict=True):
+        assert abs(record.start - start) < 40 and record.is_reverse == is_reverse and record.quality >= 50
+
+
+@pytest.mark.parametrize(("unit", "divergence"), [(2, 0.005), (5, 0), (6, 0.005), (171, 0)])
+def test_reads_in_and_across_a_tandem_array(backend, tmp_path, unit, divergence):
+    random = np.random.default_rng(unit)
+    array = mutated(random, (ONE[700 : 700 + unit - 2] + "CA") * (6000 // unit), divergence)
+    genome = genome_of(backend, tmp_path, {"one": (whole := ONE[:700] + array + ONE[2000:2700])})
+    for read in (whole, whole[:3000], whole[3000:]):
+        read = mutated(random, read, 0.002)
+        ((record,),) = records_of(backend, genome, [read])
+        assert (text_of(record), record.quality) == (f"{len(read)}M", 60)
+    if not divergence and unit < 10:
+        assert all(own[0].quality < 20 for own in records_of(backend, genome, [array[:1000], array[:150]]))
+
+
+def test_a_read_error_does_not_single_out_one_of_many_copies(backend, tmp_path):
+    array = "ACGGT" * 300
+    genome = genome_of(backend, tmp_path, {"one": ONE[:700] + "C" + array + ONE[2000:2700]})
+    ((record,),) = records_of(backend, genome, ["ACGGC" + array[:145]])
+    assert record.quality < 20
 
 
 def test_records_depend_on_neither_batch_nor_room_nor_back_end(place, tmp_path):

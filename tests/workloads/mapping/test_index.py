@@ -18,12 +18,15 @@ from hpcsuite.workloads.mapping.index import (
     index_path,
     index_state,
     read_contigs,
+    seal,
     sorting,
+    whole_header,
 )
-from hpcsuite.workloads.mapping.index.file import MAGIC
+from hpcsuite.workloads.mapping.index.file import LETTERS_OFFSET, MAGIC
 from hpcsuite.workloads.mapping.index.genome import Placement
 from hpcsuite.workloads.mapping.index.layout import Layout
 from hpcsuite.workloads.mapping.index.sorting import SortingPlan
+from hpcsuite.workloads.mapping.indexing import omissions
 from tests.workloads.mapping.genomes import genome_of, indexed, write_reference
 
 PROBE = Program(Path(__file__).with_name("genome_probe.cu"))
@@ -114,7 +117,9 @@ def test_the_file_is_the_same_for_any_budget_and_back_end(backend, tmp_path):
     sequences = {"a": random_bases(9000) + "N" * 5000, "b": random_bases(9000), "c": satellite(37, 200)}
     reference = write_reference(tmp_path, sequences)
     whole = indexed(CpuBackend(1), reference, path=tmp_path / "whole")
-    assert indexed(backend, reference, budget=100_000).read_bytes() == whole.read_bytes()
+    ours = indexed(backend, reference, budget=100_000)
+    assert whole_header(ours) == whole_header(whole)
+    assert ours.read_bytes()[LETTERS_OFFSET:] == whole.read_bytes()[LETTERS_OFFSET:]
 
 
 def test_other_letters_make_no_repeat(backend, tmp_path):
@@ -213,11 +218,40 @@ def test_a_copy_is_read_only_once(reference, monkeypatch):
     assert index_state(index_path(copy), copy) == "missing"
     shutil.copy(index_path(reference), index_path(copy))
     assert index_state(index_path(copy), copy) == "ready"
-    monkeypatch.delattr(fingerprint, "_digest")
+    monkeypatch.delattr(fingerprint, "digest_of")
     assert index_state(index_path(copy), copy) == "ready"
 
 
-@pytest.mark.parametrize("kept", [len(MAGIC), 40, -1])
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("offset", [40, 96, 300, 9000, -1])
+def test_damage_is_noticed(reference, monkeypatch, offset, is_large):
+    path = index_path(reference)
+    status, content = path.stat(), bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
+    if is_large:
+        monkeypatch.setattr(seal, "_ALWAYS_READ_BYTES", 0)
+    else:
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert index_state(path, reference) == "damaged"
+
+
+def test_a_large_index_is_read_only_once_after_a_copy(reference, monkeypatch):
+    monkeypatch.setattr(seal, "_ALWAYS_READ_BYTES", 0)
+    copy = Path(shutil.copy(index_path(reference), reference.with_name("copy")))
+    assert index_state(copy, reference) == "ready"
+    monkeypatch.delattr(seal, "digest_of")
+    assert index_state(copy, reference) == index_state(index_path(reference), reference) == "ready"
+
+
+def test_records_without_letters_get_a_notice(backend, tmp_path):
+    reference = write_reference(tmp_path, {"a": "", "b": "ACGT", "c": ""})
+    assert omissions(reference, indexed(backend, reference)) == [
+        f"{reference}: records without letters are left out: 2"
+    ]
+
+
+@pytest.mark.parametrize("kept", [0, 5, len(MAGIC), 40, -1])
 def test_an_index_that_is_cut_short_is_stale(reference, kept):
     path = index_path(reference)
     path.write_bytes(path.read_bytes()[:kept])
@@ -228,8 +262,8 @@ def test_an_index_that_is_cut_short_is_stale(reference, kept):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"notes", "is not an index"), (b"", "is not an index"), (MAGIC + b"\xff", "a newer hpcsuite")],
-    ids=["foreign", "empty", "newer"],
+    [(b"notes", "is not an index"), (MAGIC + b"\xff", "a newer hpcsuite")],
+    ids=["foreign", "newer"],
 )
 def test_other_files_are_never_replaced(backend, reference, content, message):
     (path := index_path(reference)).write_bytes(content)

@@ -2,7 +2,6 @@ import gzip
 import io
 import random
 import re
-import struct
 import subprocess
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,14 +12,15 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.errors import InputError
 from hpcsuite.job.constraints import SettingError
 from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mapping.batches import ALIGNMENT_FIELDS, KEPT, Alignments, Reads
 from hpcsuite.workloads.mapping.output import (
+    Compressor,
     Format,
     Writer,
-    bgzf,
     footer,
     header,
     parse_read_group,
@@ -212,10 +212,13 @@ def mapped_genome(backend, tmp_path_factory):
 @pytest.fixture
 def written(backend, mapped_genome):
     def written(reads, is_paired=False, format=SAM, piece_bytes=1 << 20):
-        writer = Writer(backend, mapped_genome, format, piece_bytes, 2, Clock(backend))
+        writer = Writer(backend, mapped_genome, format, piece_bytes, Clock(backend))
         pieces = [piece.tobytes() for piece in writer.pieces(*batch_of(backend, reads, is_paired))]
-        assert all(len(piece) <= piece_bytes + 100 * format.is_bam for piece in pieces)
-        return header(mapped_genome.contigs, format, "hpcsuite map") + b"".join(pieces) + footer(format)
+        assert all(len(piece) <= piece_bytes for piece in pieces)
+        data = header(mapped_genome.contigs, format, "hpcsuite map") + b"".join(pieces)
+        if format.is_bam:
+            data = Compressor(CpuBackend(2)).compress(np.frombuffer(data, np.uint8)).tobytes()
+        return data + footer(format)
 
     return written
 
@@ -343,15 +346,6 @@ def test_an_empty_batch_makes_a_valid_file(written, samtools):
     assert samtools(written([], format=BAM), "view", "-h", "--no-PG") == written([])
 
 
-def test_blocks_that_do_not_shrink_still_fit():
-    data = random.Random(4).randbytes(2 * bgzf.BLOCK_BYTES + 1)
-    packed, start = b"".join(bgzf.compress(memoryview(data))), 0
-    for _ in range(3):
-        start += struct.unpack_from("<H", packed, start + 16)[0] + 1
-    assert start == len(packed)
-    assert gzip.decompress(packed) == data
-
-
 def test_the_command_line_stays_one_field(mapped_genome):
     lines = header(mapped_genome.contigs, Format(read_group=GROUP), "map 'a\tb\n@CO' é\udcff").decode().splitlines()
     assert lines[1:-1] == [*(f"@SQ\tSN:{name}\tLN:{len(text)}" for name, text in CONTIGS.items()), GROUP]
@@ -386,7 +380,7 @@ def test_a_faulty_read_group_is_refused(text, cause):
 
 
 def statistics_of(backend, genome, batches):
-    writer = Writer(backend, genome, SAM, 1 << 20, 1, Clock(backend))
+    writer = Writer(backend, genome, SAM, 1 << 20, Clock(backend))
     for reads in batches:
         list(writer.pieces(*batch_of(backend, reads, True)))
     total = writer.take_statistics()

@@ -6,6 +6,7 @@ import lzma
 import numpy as np
 import pytest
 
+from hpcsuite.cli.example import examples
 from hpcsuite.driver.destination import MemoryDestination
 from hpcsuite.driver.preparation import Request
 from hpcsuite.driver.progress import Reporter
@@ -75,7 +76,12 @@ def read(tmp_path, backend_name):
         paths = [tmp_path / name for name in "ab"[: len(texts)]]
         for path, text in zip(paths, texts, strict=True):
             path.write_bytes(text.encode() if isinstance(text, str) else text)
-        job = {"workload": "map", "reference": paths[0], "reads": paths, "interleaved": interleaved}
+        job = {
+            "workload": "map",
+            "reference": examples()["map"].with_name("genome.fa.gz"),
+            "reads": paths,
+            "interleaved": interleaved,
+        }
         request = Request(job, (), backend_name, "256M", Reading)
         with join_team() as team:
             return run_job(team, request, MemoryDestination(), Reporter()).datasets["records"]

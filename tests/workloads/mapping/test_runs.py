@@ -98,6 +98,7 @@ def test_a_failed_run_leaves_no_file_and_resumes(folder, monkeypatch):
     assert not (folder / "out.bam").exists()
     result = api.run(job, folder / "out.h5", backend="cpu", memory="32M")
     assert result.attributes("/run")["units_resumed"] > 2 and result["map/reads"] == 2000 * COPIES
+    assert result.attributes("/map")["compression_seconds"] > 0
     resumed = gzip.decompress((folder / "out.bam").read_bytes())
     api.run(job, backend="cpu")
     assert resumed == gzip.decompress((folder / "out.bam").read_bytes())
@@ -130,3 +131,10 @@ def test_an_input_is_never_replaced(folder):
 @pytest.mark.parametrize(("flags", "phrase"), [("-o out.cram", "-o must end in .sam or .bam"), ("-R ID:x", "-R must")])
 def test_errors_speak_of_flags(inputs, flags, phrase):
     assert_refused(hpcsuite("map", *FILES, *flags.split(), cwd=inputs), 2, phrase)
+
+
+@pytest.mark.parametrize("words", [("map", "1.fq", "2.fq"), ("index", "1.fq"), ("check", "job.yaml")])
+def test_reads_in_place_of_the_reference_are_refused(folder, inputs, words):
+    (folder / "job.yaml").write_text("workload: map\nreference: 1.fq\nreads: 2.fq\n")
+    assert_refused(hpcsuite(*words, "--backend", "cpu", cwd=folder), 2, "1.fq: is FASTQ")
+    assert new_files(folder, inputs) == ["job.yaml"]

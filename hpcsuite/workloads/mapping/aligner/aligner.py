@@ -94,7 +94,7 @@ class Aligner:
                 arguments = self._genome.fields, batch.words, *_tables_of(batch), sizes, active, rows, firsts
                 module.launch("rescue", count, *arguments, grain=16)
             results = backend.empty([count, ALIGNMENT_FIELDS], np.int32)
-            unchained = batch.words, batch.cigars, firsts  # never read
+            unchained = batch.words, batch.cigars, firsts, firsts  # never read
             self._verifying.finish(batch, Candidates(active, firsts, rows, results, *unchained), are_rescued=True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.backend.primitives import running_sums
+from hpcsuite.backend.primitives import last_of, running_sums
 from hpcsuite.workloads.mapping.aligner import modules
 from hpcsuite.workloads.mapping.batches import ALIGNMENT_FIELDS, KEPT, Reads
 
@@ -26,6 +26,7 @@ class Candidates:
     keys: Array
     spots: Array
     links: Array
+    breaks: Array
 
 
 class Batch:
@@ -40,7 +41,10 @@ class Batch:
         backend.module(modules.SEEDS).launch(
             "pack_strands", 2 * reads.count, reads.letters, self.starts, self.words, grain=1024
         )
-        backend.module(modules.TABLES).launch("clear_reads", reads.count, self.everyone, self.fewest, self.outcomes)
+        flag = backend.zeros([1], np.uint32)
+        cleared = self.everyone, self.fewest, self.outcomes
+        backend.module(modules.TABLES).launch("clear_reads", reads.count, self.starts, *cleared, flag)
+        self.has_long_reads = bool(last_of(backend, flag))
 
     def marked(self, marks: Array) -> Array:
         """The numbers of those reads."""
@@ -57,10 +61,6 @@ class Batch:
             self.backend.module(modules.BANDS[0]).launch("copy_words", used, self.cigars, larger, grain=1 << 18)
             self.cigars = larger
         return used
-
-
-def last_of(backend: Backend, values: Array) -> int:
-    return int(backend.download(values[-1:])[0])
 
 
 def runs_within(backend: Backend, ends: Array, total: int, limit: int, stride: int = 1) -> Iterator[tuple[range, int]]:

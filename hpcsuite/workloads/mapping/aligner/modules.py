@@ -6,6 +6,8 @@ from hpcsuite.backend import Program, primitives
 
 ANCHORS = 8
 """How many of its mate's alignments a read is looked for beside."""
+GPU_SHARERS = 32
+"""The threads that count a long read's edits together: a warp."""
 
 
 def _program(name: str) -> Program:
@@ -13,9 +15,11 @@ def _program(name: str) -> Program:
 
 
 SEEDS, CHAINS, FILTERS, CIGARS, TABLES = map(_program, ("seeds", "chains", "filters", "cigars", "tables"))
+BREAKS = _program("breaks")
 CHOICE = _program("choice").define(ANCHORS=ANCHORS)
+MYERS = _program("myers").define(GPU_SHARERS=GPU_SHARERS)
 BANDS = tuple(_program("smith_waterman").define(BAND=band, BITS=f"u{band}") for band in (32, 64))
 
 
 def programs() -> list[Program]:
-    return [SEEDS, CHAINS, FILTERS, CIGARS, TABLES, CHOICE, *BANDS, *primitives.programs()]
+    return [SEEDS, CHAINS, BREAKS, FILTERS, MYERS, CIGARS, TABLES, CHOICE, *BANDS, *primitives.programs()]

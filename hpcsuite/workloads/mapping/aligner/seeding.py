@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.backend.primitives import running_sums, sort_pairs
+from hpcsuite.backend.primitives import last_of, running_sums, sort_pairs
 from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mapping.aligner import modules
-from hpcsuite.workloads.mapping.aligner.batch import CANDIDATE_WORDS, GRAIN, Batch, Candidates, last_of, runs_within
+from hpcsuite.workloads.mapping.aligner.batch import CANDIDATE_WORDS, GRAIN, Batch, Candidates, runs_within
 from hpcsuite.workloads.mapping.batches import ALIGNMENT_FIELDS
 from hpcsuite.workloads.mapping.index import Genome
 
 ROUNDS = ("exact seeds", "overlapping seeds", "neighbours")
-HIT_BYTES = 180
-"""With its link, and a candidate and alignment of its own."""
+HIT_BYTES = 188
+"""With its link and break, and a candidate and alignment of its own."""
 
 
 class Seeding:
@@ -65,10 +65,15 @@ class Seeding:
         )
         links, heads = backend.empty([hits, 4], np.int32), backend.empty([hits], np.uint32)
         module.launch("link_hits", hits, genome, batch.starts, active, keys, spots, hits, links, heads, grain=1024)
+        breaks = backend.empty([hits if batch.has_long_reads else 1, 2], np.int32)
+        if batch.has_long_reads:
+            arguments = genome, batch.words, batch.starts, active, keys, spots, links, breaks, heads
+            backend.module(modules.BREAKS).launch("find_breaks", hits, *arguments, grain=1024)
         running_sums(backend, heads)
         count = last_of(backend, heads)
         rows, firsts = backend.empty([count, CANDIDATE_WORDS], np.int64), backend.empty([len(active) + 1], np.int32)
         module.launch("list_chains", hits, genome, active, keys, spots, links, heads, rows)
         module.launch("find_firsts", len(firsts), ends, first_item, heads, firsts)
         module.launch("pick_chains", len(active), batch.starts, active, firsts, self.shortest, rows, grain=1024)
-        return Candidates(active, firsts, rows, backend.empty([count, ALIGNMENT_FIELDS], np.int32), keys, spots, links)
+        results = backend.empty([count, ALIGNMENT_FIELDS], np.int32)
+        return Candidates(active, firsts, rows, results, keys, spots, links, breaks)

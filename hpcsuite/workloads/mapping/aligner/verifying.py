@@ -3,10 +3,10 @@
 import numpy as np
 
 from hpcsuite.backend import Array, Backend, Program
-from hpcsuite.backend.primitives import running_sums
+from hpcsuite.backend.primitives import last_of, running_sums
 from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mapping.aligner import modules
-from hpcsuite.workloads.mapping.aligner.batch import Batch, Candidates, last_of, runs_within
+from hpcsuite.workloads.mapping.aligner.batch import Batch, Candidates, runs_within
 from hpcsuite.workloads.mapping.index import Genome
 
 _TRACE_WORD_BYTES = 5  # with its share of the CIGARs' drafts
@@ -26,7 +26,15 @@ class Verifying:
             launch("align_without_gaps", len(rows), *texts, rows, candidates.results, batch.fewest, grain=512)
             launch("count_words", len(rows), *texts, batch.fewest, rows, grain=512)
         with self._clock.timing("myers"):
+            launch = self._backend.module(modules.MYERS).launch
             launch("count_edits", len(rows), *texts, rows, batch.fewest, grain=256)
+            if not batch.has_long_reads:
+                return
+            sharers = modules.GPU_SHARERS if self._backend.name == "gpu" else 1
+            slots = candidates.active, candidates.firsts
+            chains = candidates.keys, candidates.spots, candidates.links, candidates.breaks
+            launch("drop_rivals", sharers * len(candidates.active), *texts, *slots, *chains, rows, grain=64)
+            self._backend.module(modules.BREAKS).launch("widen_chains", len(rows), *texts, *chains, rows, grain=256)
 
     def finish(self, batch: Batch, candidates: Candidates, are_rescued: bool) -> None:
         backend, count = self._backend, len(candidates.rows)
@@ -67,8 +75,8 @@ class Verifying:
                 "align",
                 len(run),
                 *(self._genome, batch.words, batch.starts, candidates.rows, candidates.keys, candidates.spots),
-                *(candidates.links, numbers, sizes, tasks, run.start, traces, trace_words - start, drafts),
-                candidates.results,
+                *(candidates.links, candidates.breaks, numbers, sizes, tasks, run.start, traces, trace_words - start),
+                *(drafts, candidates.results),
                 grain=4,
             )
             self._keep_cigars(batch, numbers[run.start : run.stop], drafts, candidates.results)

@@ -2,7 +2,7 @@
 
 from hpcsuite.workloads.mapping.index.building import build_index
 from hpcsuite.workloads.mapping.index.contigs import Contigs
-from hpcsuite.workloads.mapping.index.file import index_path, index_state, read_contigs
+from hpcsuite.workloads.mapping.index.file import index_path, index_state, read_contigs, whole_header
 from hpcsuite.workloads.mapping.index.genome import Genome
 from hpcsuite.workloads.mapping.index.programs import loading_programs, programs
 
@@ -15,4 +15,5 @@ __all__ = [
     "loading_programs",
     "programs",
     "read_contigs",
+    "whole_header",
 ]

@@ -30,7 +30,7 @@ def build_index(
     room = int(_LARGE_ARRAYS_SHARE * budget)
     with drafting(path) as draft:
         fingerprint = Fingerprint.of(reference)
-        contigs = write_letters(backend, file, draft, piece_bytes, pause)
+        contigs, empty_records = write_letters(backend, file, draft, piece_bytes, pause)
         starts, names = starts_of(contigs.lengths), b"\n".join(contigs.names)
         layout = Layout(int(starts[-1]), len(contigs.names))
         if (plan := SortingPlan.within(room, layout.size)) is None:
@@ -46,7 +46,7 @@ def build_index(
         backend.release_memory()
         pause()
         _write_prefixes(backend, draft, layout, whole_row, room, piece_bytes)
-        draft.write(0, Header(layout, whole_row, len(names), fingerprint).packed())
+        draft.finish(Header(layout, whole_row, len(names), empty_records, fingerprint))
     backend.release_memory()
 
 

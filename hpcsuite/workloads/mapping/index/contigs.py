@@ -30,6 +30,10 @@ class ContigList:
         self._name, self._number, self._length = b"", 0, 0
         self.size = 0
 
+    @property
+    def empty_records(self) -> int:
+        return self._number - len(self._lengths)
+
     def begin(self, name: bytes) -> None:
         self._name, self._number, self._length = name, self._number + 1, 0
 

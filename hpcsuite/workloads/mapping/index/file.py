@@ -14,15 +14,17 @@ from hpcsuite.errors import InputError
 from hpcsuite.sequences import PlainFile
 from hpcsuite.workloads.drafts import replacing
 from hpcsuite.workloads.mapping.index.contigs import Contigs
-from hpcsuite.workloads.mapping.index.fingerprint import Fingerprint
+from hpcsuite.workloads.mapping.index.fingerprint import Fingerprint, digest_of
 from hpcsuite.workloads.mapping.index.layout import Layout
+from hpcsuite.workloads.mapping.index.seal import SEAL, Seal
 
 FORMAT_VERSION = 1
 MAGIC = b"hpcsuite map\r\n\x1a\n"
 LETTERS_OFFSET = 128
 
-_NUMBERS = struct.Struct("<16s5Q")
+_NUMBERS = struct.Struct("<16s6Q")
 _FINGERPRINT = struct.Struct("<3qQ")
+_SEAL_OFFSET = _NUMBERS.size + _FINGERPRINT.size
 _ALIGNMENT = 64
 
 
@@ -31,11 +33,15 @@ class Header:
     layout: Layout
     whole_row: int
     name_bytes: int
+    empty_records: int
     reference: Fingerprint
 
+    def numbers(self) -> bytes:
+        counts = *astuple(self.layout), self.whole_row, self.name_bytes, self.empty_records
+        return _NUMBERS.pack(MAGIC, FORMAT_VERSION, *counts)
+
     def packed(self) -> bytes:
-        numbers = _NUMBERS.pack(MAGIC, FORMAT_VERSION, *astuple(self.layout), self.whole_row, self.name_bytes)
-        return numbers + _FINGERPRINT.pack(*astuple(self.reference))
+        return self.numbers() + _FINGERPRINT.pack(*astuple(self.reference))
 
 
 def offsets_of(layout: Layout) -> dict[str, int]:
@@ -50,7 +56,7 @@ def index_path(reference: Path) -> Path:
     return reference.with_name(f"{reference.name}.hpcsuite-map")
 
 
-def index_state(path: Path, reference: Path) -> Literal["ready", "missing", "stale"]:
+def index_state(path: Path, reference: Path) -> Literal["ready", "missing", "stale", "damaged"]:
     if not path.exists():
         return "missing"
     if (header := read_header(path)) is None:
@@ -58,12 +64,16 @@ def index_state(path: Path, reference: Path) -> Literal["ready", "missing", "sta
     found = Fingerprint.of(reference, header.reference)
     if not found.matches(header.reference):
         return "stale"
-    if found != header.reference:
-        # With its new times noted, a copied reference need not be read again.
+    seal = Seal(*SEAL.unpack(PlainFile(path).read(_SEAL_OFFSET, SEAL.size).tobytes()))
+    if not seal.holds(path, header.numbers(), LETTERS_OFFSET):
+        return "damaged"
+    if found != header.reference or not seal.is_untouched(path):
+        # With their new times noted, a copied reference and index need not be read again.
         with contextlib.suppress(OSError), path.open("r+b") as file:
-            if file.read(len(header.packed())) == header.packed():
+            if file.read(_SEAL_OFFSET) == header.packed():
                 file.seek(_NUMBERS.size)
                 file.write(_FINGERPRINT.pack(*astuple(found)))
+                Seal.dated(seal.digest).affix(file, _SEAL_OFFSET)
     return "ready"
 
 
@@ -71,15 +81,17 @@ def read_header(path: Path) -> Header | None:
     """None if the file is cut short, or of an older format."""
     file = PlainFile(path)
     start = file.read(0, LETTERS_OFFSET).tobytes() if path.is_file() else b""
+    if path.is_file() and MAGIC.startswith(start):
+        return None
     if not start.startswith(MAGIC):
         raise InputError(f"{path}: is not an index of hpcsuite map. It will not be replaced; move it away")
-    _, version, size, contigs, whole_row, name_bytes = _NUMBERS.unpack_from(start.ljust(LETTERS_OFFSET, b"\0"))
+    _, version, size, contigs, whole_row, name_bytes, empty = _NUMBERS.unpack_from(start.ljust(LETTERS_OFFSET, b"\0"))
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: a newer hpcsuite wrote this index; upgrade, or move it away")
     layout = Layout(size, contigs)
     if version < FORMAT_VERSION or size == 0 or file.size != offsets_of(layout)["names"] + name_bytes:
         return None
-    return Header(layout, whole_row, name_bytes, Fingerprint(*_FINGERPRINT.unpack_from(start, _NUMBERS.size)))
+    return Header(layout, whole_row, name_bytes, empty, Fingerprint(*_FINGERPRINT.unpack_from(start, _NUMBERS.size)))
 
 
 def whole_header(path: Path) -> Header:
@@ -105,6 +117,10 @@ class Draft:
         self._file.seek(offset)
         self._file.write(values if isinstance(values, bytes) else values.data)
         self._file.flush()
+
+    def finish(self, header: Header) -> None:
+        self.write(0, header.packed())
+        Seal.dated(digest_of(PlainFile(self.path), LETTERS_OFFSET, header.numbers())).affix(self._file, _SEAL_OFFSET)
 
 
 @contextlib.contextmanager

@@ -35,15 +35,15 @@ class Fingerprint:
             return cls(*stamp, 0)
         if known and stamp == (known.size, known.modified, known.changed) and known.size > _ALWAYS_READ_BYTES:
             return known
-        return cls(*stamp, _digest(PlainFile(reference)))
+        return cls(*stamp, digest_of(PlainFile(reference)))
 
     def matches(self, other: "Fingerprint") -> bool:
         return self.size >= 0 and (self.size, self.digest) == (other.size, other.digest)
 
 
-def _digest(file: PlainFile) -> int:
-    digest, buffer = xxhash.xxh3_64(), np.empty(min(file.size, _PIECE_BYTES), np.uint8)
-    for at in range(0, file.size, _PIECE_BYTES):
+def digest_of(file: PlainFile, start: int = 0, prefix: bytes = b"") -> int:
+    digest, buffer = xxhash.xxh3_64(prefix), np.empty(min(file.size, _PIECE_BYTES), np.uint8)
+    for at in range(start, file.size, _PIECE_BYTES):
         piece = buffer[: file.size - at]
         file.read_into(at, piece)
         digest.update(piece.data)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcsuite.backend import Array, Backend
+from hpcsuite.job.wording import counted
 from hpcsuite.workloads.mapping.index.file import read_contigs, whole_header
 from hpcsuite.workloads.mapping.index.layout import SAVED_SHIFT, Layout
 from hpcsuite.workloads.mapping.index.loading import ArrayLoader
@@ -74,7 +75,7 @@ def _description(backend: Backend, layout: Layout, placement: Placement) -> str:
     sizes, shift = layout.array_bytes(placement.sample_shift), placement.sample_shift
     on_host = sum(size for name, size in sizes.items() if name not in placement.on_device)
     parts = [
-        f"{layout.size:,} letters in {layout.contigs:,} contig{'s' * (layout.contigs > 1)}",
+        f"{layout.size:,} letters in {counted(layout.contigs, 'contig')}",
         f"1 in {1 << shift} of the suffix array" if shift else "the whole suffix array",
     ]
     if backend.name == "gpu":

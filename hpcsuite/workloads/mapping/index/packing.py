@@ -19,7 +19,8 @@ _COUNTED_WORDS = 1024
 
 def write_letters(
     backend: Backend, file: SequenceFile, draft: Draft, text_bytes: int, pause: Callable[[], None]
-) -> Contigs:
+) -> tuple[Contigs, int]:
+    """Also returns how many records were left out for having no letters."""
     codes = np.full(256, 15, np.uint8)
     codes[list(b"ACMGRSVTWYHKDBN")] = range(1, 16)
     device_codes, contigs, last_word = backend.upload(codes), ContigList(file.source.name), np.uint64(0)
@@ -38,7 +39,7 @@ def write_letters(
         draft.write(_FIRST_LETTER + start // 16 * 8, words)
         last_word = words[-1]
     draft.write(_FIRST_LETTER + -(-contigs.size // 16) * 8, bytes(8))  # bases are made of pairs of words
-    return contigs.finish()
+    return contigs.finish(), contigs.empty_records
 
 
 def _list_records(backend: Backend, records: DeviceRecords, contigs: ContigList) -> None:

@@ -1,55 +1,38 @@
-"""BAM's compression: gzip members of at most 64 KiB, each of which states its size."""
+"""BAM's compression: gzip members of at most 64 KiB, each of which states its size; see kernels/bgzf.cpp."""
 
-import struct
-import zlib
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcsuite.backend import Backend, Program
+from hpcsuite.workloads.tiling import divide_up
+
 BLOCK_BYTES = 0xFF00
 """Before compression. A block still fits when it does not shrink."""
+END_MARKER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200 1b00 0300 00000000 00000000")
 
-_HEAD = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
-_LARGEST_BODY = (1 << 16) - len(_HEAD) - 2
-_LEVEL = 1
-_TASKS_PER_THREAD = 2
-
-END_MARKER = _HEAD + bytes.fromhex("1b00 0300 00000000 00000000")
-
-
-def compress(data: memoryview) -> list[bytes]:
-    """The parts of the blocks, to be joined."""
-    from isal import igzip_lib
-
-    parts: list[bytes] = []
-    for start in range(0, len(data), BLOCK_BYTES):
-        block = data[start : start + BLOCK_BYTES]
-        # This form includes the checksum, so that a block takes the GIL only once.
-        body = igzip_lib.compress(block, _LEVEL, igzip_lib.COMP_GZIP_NO_HDR)
-        if len(body) > _LARGEST_BODY:
-            body = _stored(block)
-        parts += _HEAD, struct.pack("<H", len(_HEAD) + len(body) + 1), body
-    return parts
-
-
-def _stored(block: memoryview) -> bytes:
-    size = len(block)
-    return struct.pack("<BHH", 1, size, size ^ 0xFFFF) + block + struct.pack("<II", zlib.crc32(block), size)
+_SLOT_BYTES = 1 << 16
+PROGRAM = Program(Path(__file__).parent / "kernels" / "bgzf.cpp").define(
+    BLOCK_BYTES=BLOCK_BYTES, SLOT_BYTES=_SLOT_BYTES
+)
+_BLOCKS_WORTH_A_THREAD_TO_PACK = 64
 
 
 class Compressor:
-    def __init__(self, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, "bgzf")
-        self._tasks = threads * _TASKS_PER_THREAD
+    """Runs on the CPU back end. It keeps its buffers, since fresh pages can cost more than the compression."""
 
-    def start(self, data: NDArray[np.uint8]) -> Iterator[list[bytes]]:
-        """Returns at once, with what `finish` takes."""
-        view, step = data.data, BLOCK_BYTES * -(-len(data) // (BLOCK_BYTES * self._tasks))
-        return self._pool.map(compress, [view[start : start + step] for start in range(0, len(view), step)])
+    def __init__(self, host: Backend) -> None:
+        self._launch = host.module(PROGRAM).launch
+        self._slots = self._packed = np.empty(0, np.uint8)
 
-    @staticmethod
-    def finish(started: Iterator[list[bytes]]) -> NDArray[np.uint8]:
-        return np.frombuffer(b"".join(chain.from_iterable(started)), np.uint8)
+    def compress(self, data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Whole blocks, which the next call overwrites."""
+        blocks = divide_up(len(data), BLOCK_BYTES)
+        if len(self._slots) < blocks * _SLOT_BYTES:
+            self._slots, self._packed = (np.empty(blocks * _SLOT_BYTES, np.uint8) for _ in range(2))
+        sizes = np.empty(blocks, np.int64)
+        self._launch("compress_blocks", blocks, data, len(data), self._slots, sizes, grain=1)
+        packing = self._slots, sizes, sizes.cumsum(), self._packed
+        self._launch("pack_blocks", blocks, *packing, grain=_BLOCKS_WORTH_A_THREAD_TO_PACK)
+        return self._packed[: sizes.sum()]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def header(contigs: "Contigs", format: Format, command_line: str) -> bytes:
+    """Uncompressed, like the records."""
     sequences = [(name, int(length)) for name, length in zip(contigs.names, contigs.lengths, strict=True)]
     lines = [b"@HD\tVN:1.6\tSO:unsorted\tGO:query", *(b"@SQ\tSN:%b\tLN:%d" % sequence for sequence in sequences)]
     if format.read_group:
@@ -23,10 +24,11 @@ def header(contigs: "Contigs", format: Format, command_line: str) -> bytes:
         return text
     parts = [b"BAM\1", struct.pack("<I", len(text)), text, struct.pack("<I", len(sequences))]
     parts += (struct.pack(f"<I{len(name) + 1}sI", len(name) + 1, name, length) for name, length in sequences)
-    return b"".join(bgzf.compress(memoryview(b"".join(parts))))
+    return b"".join(parts)
 
 
 def footer(format: Format) -> bytes:
+    """As it stands in the file."""
     return bgzf.END_MARKER if format.is_bam else b""
 
 

@@ -32,14 +32,11 @@ def programs(format: Format | None = None) -> list[Program]:
 
 
 class Writer:
-    """Its time goes to the clock's `formatting`, `transfer` and `compression`."""
+    """Its time goes to the clock's `formatting` and `transfer`."""
 
-    def __init__(
-        self, backend: Backend, genome: "Genome", format: Format, piece_bytes: int, threads: int, clock: Clock
-    ) -> None:
+    def __init__(self, backend: Backend, genome: "Genome", format: Format, piece_bytes: int, clock: Clock) -> None:
         self._backend, self._genome, self._format, self._clock = backend, genome, format, clock
         self._module = backend.module(_BAM if format.is_bam else _SAM)
-        self._compressor = bgzf.Compressor(threads)
         self._tallies = statistics.Tallies(backend)
         # Whole blocks make a batch's bytes the same for every size of piece.
         self._window_bytes = piece_bytes
@@ -54,18 +51,14 @@ class Writer:
             len(group),
         )
 
-    def pieces(self, reads: Reads, alignments: Alignments) -> Iterator[NDArray[np.uint8]]:
-        """SAM text, cut anywhere, or whole BGZF blocks."""
-        if not reads.count:
-            return iter(())
-        windows = self._windows(reads, alignments)
-        return self._compressed(windows) if self._format.is_bam else windows
-
     def take_statistics(self) -> NDArray[np.int64]:
         """Of the batches since the last call."""
         return self._tallies.take()
 
-    def _windows(self, reads: Reads, alignments: Alignments) -> Iterator[NDArray[np.uint8]]:
+    def pieces(self, reads: Reads, alignments: Alignments) -> Iterator[NDArray[np.uint8]]:
+        """SAM text or uncompressed BAM records, cut anywhere."""
+        if not reads.count:
+            return
         backend, launch, count = self._backend, self._module.launch, reads.count
         has_comments = self._format.comments and reads.comments is not None
         with self._clock.timing("formatting"):
@@ -94,17 +87,6 @@ class Writer:
             with self._clock.timing("transfer"):
                 window = backend.download(window)
             yield window
-
-    def _compressed(self, windows: Iterator[NDArray[np.uint8]]) -> Iterator[NDArray[np.uint8]]:
-        """The threads compress one window while the next is formatted, and that one while the caller writes."""
-        tasks = map(self._compressor.start, windows)
-        current = next(tasks, None)
-        while current is not None:
-            following = next(tasks, None)
-            with self._clock.timing("compression"):
-                piece = self._compressor.finish(current)
-            yield piece
-            current = following
 
     def _options(self, reads: Reads) -> int:
         format = self._format

@@ -3,7 +3,7 @@
 from hpcsuite.workloads.mapping.reads.library import Library
 from hpcsuite.workloads.mapping.reads.programs import programs
 from hpcsuite.workloads.mapping.reads.reader import BatchLimits, Reader
-from hpcsuite.workloads.mapping.reads.staging import Staging
 from hpcsuite.workloads.mapping.reads.survey import survey_stage
+from hpcsuite.workloads.staging import Staging
 
 __all__ = ["BatchLimits", "Library", "Reader", "Staging", "programs", "survey_stage"]

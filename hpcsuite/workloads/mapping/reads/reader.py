@@ -16,7 +16,7 @@ from hpcsuite.workloads.mapping.batches import LONGEST_READ, Reads
 from hpcsuite.workloads.mapping.reads.faults import Fault, Place
 from hpcsuite.workloads.mapping.reads.library import Library
 from hpcsuite.workloads.mapping.reads.programs import RECORDS
-from hpcsuite.workloads.mapping.reads.staging import ReadAhead, Staging
+from hpcsuite.workloads.staging import ReadAhead, Staging
 
 _PADDING = 16
 _FIELDS = 3

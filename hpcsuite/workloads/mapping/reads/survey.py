@@ -7,22 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
-from hpcsuite.backend.primitives import running_sums
 from hpcsuite.sequences import SequenceFile
 from hpcsuite.sequences.byte_source import Bytes
 from hpcsuite.sequences.cutting import Piece
-from hpcsuite.sequences.device import REGULAR_TEXT, REGULAR_TILE_BYTES, fetch
+from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.fastq import Fastq
 from hpcsuite.sequences.fastq_cutter import FastqCutter
-from hpcsuite.sequences.host_text import LF
+from hpcsuite.sequences.regular_text import Lines
 from hpcsuite.workloads.contract import Compute, Context, Stage
 from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.mapping.reads.programs import RECORDS
-from hpcsuite.workloads.mapping.reads.staging import ReadAhead, Staging
 from hpcsuite.workloads.parcels import Parcel
+from hpcsuite.workloads.staging import ReadAhead, Staging
 
 STAGE = "counting"
-_GRAIN = (1 << 16) // REGULAR_TILE_BYTES
 
 
 def kind_of(file: int) -> str:
@@ -75,18 +73,8 @@ def _record_starts(backend: Backend, file: SequenceFile, piece: Piece, most_byte
 
 
 def _four_line_starts(backend: Backend, text: Bytes) -> NDArray[np.uint32] | None:
-    """None unless all records have four lines. sequences/kernels/regular_text.cu describes the tables."""
-    launch = backend.module(REGULAR_TEXT).launch
-    whole, extent = (backend.upload(text), len(text)), len(text) + int(text[-1] != LF)
-    tiles = -(-extent // REGULAR_TILE_BYTES)
-    tile_lines, summary = backend.empty((tiles,), np.uint32), backend.zeros((4,), np.uint32)
-    launch("count_lines", tiles, *whole, extent, tile_lines, grain=_GRAIN)
-    running_sums(backend, tile_lines)
-    lines = int(backend.download(tile_lines[-1:])[0])
-
-    line_starts, sums = backend.empty((lines + 1,), np.uint32), backend.empty((1 + 3 * lines,), np.uint32)
-    starts = backend.empty((lines // 4,), np.uint32)
-    launch("list_lines", tiles, *whole, extent, tile_lines, line_starts, summary, grain=_GRAIN)
-    launch("measure_lines", lines, *whole, line_starts, lines, True, sums, summary)
-    backend.module(RECORDS).launch("every_fourth", lines // 4, line_starts, starts)
-    return None if backend.download(summary)[-1] else fetch(backend, starts)
+    """None unless all records have four lines."""
+    lines = Lines.of(backend, text, is_fastq=True)
+    starts = backend.empty((lines.count // 4,), np.uint32)
+    backend.module(RECORDS).launch("every_fourth", len(starts), lines.starts, starts)
+    return None if backend.download(lines.summary)[-1] else fetch(backend, starts)

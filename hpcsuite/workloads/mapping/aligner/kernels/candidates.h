@@ -5,6 +5,17 @@
 constexpr int LONGEST_SEED = 4095;
 INLINE int begin_of(u32 spot) { return spot >> 12; }
 INLINE int length_of(u32 spot) { return spot & LONGEST_SEED; }
+INLINE int end_of(u32 spot) { return begin_of(spot) + length_of(spot); }
+
+// A hit's neighbours in its chain. `value` is that of the best chain that ends here, and `best` that of the best one
+// that passes through.
+struct Link { i32 before, after, value, best; };
+
+// Linked hits may lie so many diagonals apart, and in a long read one more for every NOISE_DRIFT letters between them.
+constexpr int NOISE_JUMP = 28, NOISE_DRIFT = 4;
+
+// A chain whose diagonals lie so close together fits a band of 32.
+constexpr int NARROW_SPREAD = 10;
 
 // batch.py has the same list.
 enum State { EMPTY, WAITING, NEARLY_EXACT, FEW_WORDS, NO_GAPS, MANY_EDITS, WEAK_CHAIN, NARROW, WIDE, STATES };
@@ -14,7 +25,7 @@ struct Candidate {
   i64 diagonal, lowest, highest;  // that of its longest seed, and the range of them all
   i32 read, is_reverse, contig, state;
   i32 hit, value;  // its first, and the chain's score
-  i32 begin, end;  // what it covers of the strand
+  i32 begin, end;  // what it covers of the strand; at last, for a long read, the rows to align
   i32 mismatches, edits;
 
   INLINE i64 middle() const { return (lowest + highest) >> 1; }

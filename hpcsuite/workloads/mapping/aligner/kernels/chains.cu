@@ -1,12 +1,18 @@
 // Joins sorted hits into chains. Each chain is a candidate.
 #include "candidates.h"
 
-constexpr int LOOK_BACK = 40, LONGEST_GAP = 1500, LEAST_BRANCH = 8;
-
-// `value` is that of the best chain that ends here, and `best` that of the best one that passes through.
-struct Link { i32 before, after, value, best; };
+constexpr int LOOK_BACK = 40, LONGEST_GAP = 8000, LONGEST_JUMP = 200, LEAST_BRANCH = 8;
+// A seed grows longer than this only in a repeat, where one error can take it to the wrong copy. It must not be able to
+// draw a long read's chain there and back.
+constexpr int USUAL_SEED = 32;
 
 INLINE i64 longest_gap(int length) { return least(length + 32, LONGEST_GAP); }
+
+// What a branch that starts with this hit owes to the chain that it leaves. A long read's does not pay for the gap.
+INLINE int root_value(const Link* links, i64 hit, bool is_long) {
+  const int value = links[links[hit].before].value;
+  return is_long ? least(value, links[hit].value) : value;
+}
 
 // An item is a hit. The first of a group that no chain can leave works for them all.
 KERNEL(link_hits, const u64* genome_fields, const i64* starts, const i32* active, const u64* keys, const u32* spots,
@@ -26,16 +32,19 @@ KERNEL(link_hits, const u64* genome_fields, const i64* starts, const i32* active
 
     for (i64 hit = first; hit < end; hit++) {
       const int begin = begin_of(spots[hit]), size = length_of(spots[hit]);
-      Link link{-1, -1, size};
+      Link link{-1, -1, is_long ? least(size, USUAL_SEED) : size};
       for (i64 other = hit - 1; other >= most(first, hit - LOOK_BACK); other--) {
         const int along = keys[hit] - keys[other], down = begin - begin_of(spots[other]), jump = apart(along, down);
         if (along > longest_gap(length)) break;
-        // Noise drifts most where it leaves no seeds. Passing over hits must not buy a jump that the band cannot make.
-        if (along <= 0 || down <= 0 || jump > 28 + (is_long ? down / (4 + (int)(hit - other) / 2) : 0)) continue;
+        // Noise drifts most where it leaves no seeds. Any greater jump is a true gap, and costs as much.
+        const bool is_gap = jump > NOISE_JUMP + (is_long ? down / (NOISE_DRIFT + (int)(hit - other) / 2) : 0);
+        if (along <= 0 || down <= 0 || (is_gap && (!is_long || jump > LONGEST_JUMP))) continue;
         const int gain = most(0, least(size, least(along, down) + size - length_of(spots[other])));
         // A noisy read's seeds are few and drift apart, and yet each must pay for its link.
-        const int cost = (jump ? 2 : 0) + (is_long ? jump / 16 + down / 256 : jump / 4 + down / 128);
-        const int value = links[other].value + gain - cost;
+        const bool is_dear = is_gap || most(size, length_of(spots[other])) > USUAL_SEED;
+        const int cost = is_long ? jump / (is_dear ? 1 : 16) + down / 256 + most(0, gain - USUAL_SEED)
+                                 : jump / 4 + down / 128;
+        const int value = links[other].value + gain - cost - (jump ? 2 : 0);
         if (value > link.value || (value == link.value && link.before < 0)) link.before = other, link.value = value;
       }
       link.best = link.value;
@@ -48,7 +57,7 @@ KERNEL(link_hits, const u64* genome_fields, const i64* starts, const i32* active
     for (i64 hit = first; hit < end; hit++) {
       const Link link = links[hit];
       heads[hit] = link.before < 0 ||
-          (links[link.before].after != hit && link.best - links[link.before].value >= LEAST_BRANCH);
+          (links[link.before].after != hit && link.best - root_value(links, hit, is_long) >= LEAST_BRANCH);
     }
   }
 }
@@ -61,8 +70,7 @@ KERNEL(list_chains, const u64* genome_fields, const i32* active, const u64* keys
   FOR_EACH(first) {
     if (heads[first] == (first ? heads[first - 1] : 0)) continue;
     Candidate chain{0, 1ll << 40, -(1ll << 40), active[keys[first] >> 33], (i32)(keys[first] >> 32 & 1),
-                    genome.contig_of((u32)keys[first]), WAITING, (i32)first, links[first].best, begin_of(spots[first])};
-    if (links[first].before >= 0) chain.value -= links[links[first].before].value;
+                    genome.contig_of((u32)keys[first]), WAITING, (i32)first, 0, begin_of(spots[first])};
     int run = 0, longest = 0;
     i64 previous = 0;
     for (int hit = first; hit >= 0; hit = links[hit].after) {
@@ -70,8 +78,9 @@ KERNEL(list_chains, const u64* genome_fields, const i32* active, const u64* keys
       run = (diagonal == previous ? run : 0) + length_of(spots[hit]), previous = diagonal;
       if (run > longest) longest = run, chain.diagonal = diagonal;
       chain.lowest = least(chain.lowest, diagonal), chain.highest = most(chain.highest, diagonal);
-      chain.end = most(chain.end, begin_of(spots[hit]) + length_of(spots[hit]));
+      chain.end = most(chain.end, end_of(spots[hit])), chain.value = links[hit].value;
     }
+    if (links[first].before >= 0) chain.value -= root_value(links, first, true);  // only long reads use it
     ((Candidate*)candidates)[heads[first] - 1] = chain;
   }
 }

@@ -2,7 +2,7 @@
 // fewest[read] is the least number of edits with which any candidate so far takes the whole read.
 #include "candidates.h"
 
-constexpr int MARGIN = 6, BAND = 32, NARROW_SPREAD = 10;
+constexpr int MARGIN = 6, BAND = 32;
 
 // Only a read that is explained from end to end can do without the candidates that are much worse.
 INLINE int most_edits(int fewest, int length) { return fewest <= length / 12 ? fewest + MARGIN : length; }
@@ -67,30 +67,6 @@ KERNEL(count_words, const u64* genome_fields, const u64* words, const i64* start
       missing += !found;
     }
     if (missing > allowed) candidate.state = FEW_WORDS;
-  }
-}
-
-// Myers's bit-parallel edit distance, in Hyyro's form for a band of diagonals.
-KERNEL(count_edits, const u64* genome_fields, const u64* words, const i64* starts, i64* candidates, i32* fewest) {
-  const Genome genome = *(const Genome*)genome_fields;
-  FOR_EACH(number) {
-    Candidate& candidate = ((Candidate*)candidates)[number];
-    if (candidate.state != WAITING || candidate.highest - candidate.lowest > NARROW_SPREAD) continue;
-    const Strand strand = Strands{words, starts}.of(candidate.read, candidate.is_reverse);
-    const Contig contig(genome, candidate.contig);
-    Window<u32> window(contig, candidate.middle() - BAND / 2);
-    u32 rising = 0, falling = 0;
-    int edits = 0;
-    for (int row = 0; row < strand.length; row++, window.advance()) {
-      const u32 same = window.matching(strand[row]) | falling, level = ((rising + (same & rising)) ^ rising) | same;
-      const u32 down = rising & level, up = falling | ~(rising | level);
-      falling = level >> 1 & up, rising = down | ~(level >> 1 | up);
-      edits += ~level & 1;
-    }
-    int best = edits;
-    for (int k = 0; k < BAND - 1; k++) edits += (rising >> k & 1) - (falling >> k & 1), best = least(best, edits);
-    candidate.edits = best;
-    lower_to(fewest + candidate.read, best);
   }
 }
 

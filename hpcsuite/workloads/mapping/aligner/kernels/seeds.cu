@@ -36,8 +36,9 @@ struct Seeder {
   u32* spots;
   i64 count = 0;
 
-  // Grows leftward from `end` until it is long and rare enough. With `changed`, that letter is taken to be `base`.
-  INLINE Seed grown(int end, int length, u32 crowd, int changed = -1, int base = 0) const {
+  // Grows leftward from `end` until it is long and rare enough, or `longest`. With `changed`, that letter is taken to
+  // be `base`.
+  INLINE Seed grown(int end, int length, int longest, u32 crowd, int changed = -1, int base = 0) const {
     const int first = end - genome.prefix_letters;
     if (first < 0) return {{0, 0}, 0, false};
     u32 key = 0;
@@ -47,7 +48,7 @@ struct Seeder {
     }
     Seed seed{genome.prefix_rows(key), first, false};
     if (size_of(seed.rows) == 0) return {{0, 0}, first + 1, true};
-    while (seed.begin > most(0, end - LONGEST_SEED) && (end - seed.begin < length || size_of(seed.rows) > crowd)) {
+    while (seed.begin > most(0, end - longest) && (end - seed.begin < length || size_of(seed.rows) > crowd)) {
       const int place = seed.begin - 1, code = place == changed ? 1 << base : strand[place];
       const Rows longer = code ? genome.extended(seed.rows, base_of(code)) : Rows{0, 0};
       if (size_of(longer) == 0) return {seed.rows, seed.begin, true};
@@ -71,7 +72,7 @@ struct Seeder {
     constexpr u32 CROWD = 12;
     int regions = 0;
     for (int end = strand.length; end >= genome.prefix_letters && end > 0;) {
-      const Seed seed = grown(end, shortest, CROWD);
+      const Seed seed = grown(end, shortest, LONGEST_SEED, CROWD);
       const bool is_long_enough = end - seed.begin >= shortest || (!seed.died && end + 3 >= shortest);
       const bool is_rare = is_long_enough && size_of(seed.rows) <= CROWD;
       if (is_rare) follow(seed, end, CROWD);
@@ -84,12 +85,15 @@ struct Seeder {
   INLINE int overlapping_seeds() {
     constexpr u32 CROWD = 96, MOST_HITS = 160;
     const int stride = strand.is_long() ? 3 : 3 + strand.length / 32;
+    // In a repeat of many copies, a seed that grew until it was rare would show only the copy that shares an error.
+    constexpr int LONGEST = 48;
     int seeds = 0, crowded = 0;
     for (int end = strand.length; end >= shortest; end -= stride) {
-      const Seed seed = grown(end, shortest, strand.is_long() ? CROWD / 4 : CROWD);
+      const Seed seed = grown(end, shortest, LONGEST, strand.is_long() ? CROWD / 4 : CROWD);
       if (end - seed.begin < shortest) continue;
       follow(seed, end, strand.is_long() ? MOST_HITS / 4 : MOST_HITS);
-      seeds++, crowded += size_of(seed.rows) > MOST_HITS;
+      // Sharing the limit with the line above would take four more of a GPU's registers.
+      seeds++, crowded += size_of(seed.rows) > MOST_HITS || (strand.is_long() && size_of(seed.rows) > MOST_HITS / 4);
     }
     return 256 * crowded / most(seeds, 1);
   }
@@ -102,7 +106,7 @@ struct Seeder {
       for (int changed = end - length; changed < end; changed++)
         for (int base = 0; base < 4; base++) {
           if (strand[changed] == 1 << base) continue;
-          const Seed seed = grown(end, length, ~0u, changed, base);
+          const Seed seed = grown(end, length, length, ~0u, changed, base);
           if (end - seed.begin == length) follow(seed, end, CROWD);
         }
   }

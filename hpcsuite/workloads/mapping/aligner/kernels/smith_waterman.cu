@@ -1,10 +1,10 @@
 // Local alignment with affine gaps in a band of BAND diagonals, with a penalty for clipping either end of the read.
-// A long read's band follows its chain, by one diagonal a row at most.
+// A long read's band follows its chain: by one diagonal a row through an insertion, and at once over a deletion.
 //
 // A row's trace is 4 bits for each cell, and then a word with the step from the row before.
-#include "candidates.h"
+#include "guide.h"
 
-constexpr int ROW_WORDS = BAND / 8 + 1, PAST_THE_CHAIN = 600, NOTHING = -(1 << 28), OUTSIDE = -(1 << 21);
+constexpr int ROW_WORDS = BAND / 8 + 1, NOTHING = -(1 << 28), OUTSIDE = -(1 << 21);
 enum Trace { GOES_ON = 0, BEGINS = 1, INSERTED = 2, DELETED = 3, LONGER_INSERTION = 4, LONGER_DELETION = 8 };
 enum Operation { MATCH, INSERTION, DELETION };
 
@@ -12,7 +12,7 @@ struct RowRange { int begin, end; };
 
 INLINE RowRange rows_of(const Candidate& candidate, int length) {
   if (length <= LONGEST_SHORT_READ) return {0, length};
-  return {most(0, candidate.begin - PAST_THE_CHAIN), least(length, candidate.end + PAST_THE_CHAIN)};
+  return {candidate.begin, candidate.end};
 }
 
 // Each gap costs at least three matches, and the score is positive.
@@ -31,24 +31,6 @@ KERNEL(list_tasks, const i64* starts, const i64* candidates, const u32* marks, u
     sizes[tasks + task] = most_operations(rows.end - rows.begin);
   }
 }
-
-// The diagonal that a chain has reached at a row.
-struct Guide {
-  const u64* keys;
-  const u32* spots;
-  const i32* links;
-  int hit;
-
-  INLINE i64 diagonal_of(int number) const { return (i64)(u32)keys[number] - begin_of(spots[number]); }
-  INLINE i64 at(int row) {
-    int next;
-    while ((next = links[4 * hit + 1]) >= 0 && begin_of(spots[next]) <= row) hit = next;
-    const int from = begin_of(spots[hit]) + length_of(spots[hit]);
-    if (next < 0 || row <= from) return diagonal_of(hit);
-    const int drift = diagonal_of(next) - diagonal_of(hit);
-    return diagonal_of(hit) + drift * (row - from) / (begin_of(spots[next]) - from);
-  }
-};
 
 struct End { int merit, row, cell; i64 place; };
 
@@ -73,6 +55,8 @@ INLINE void trace_back(const u32* trace, int first_row, End end, u32* cigar_end,
       if ((bits & 3) == BEGINS) break;
       row--, cell += step - 1, place--;
     }
+    if (BAND > 32)  // only a deletion leads from a band to the cells past its end
+      for (; cell >= BAND; cell--, place--) add(state = DELETION);
   }
   if (count) cigar_end[-++count] = length << 4 | operation;
   result.start = place, result.span = end.place + 1 - place, result.begin = row, result.end = end.row + 1;
@@ -81,8 +65,8 @@ INLINE void trace_back(const u32* trace, int first_row, End end, u32* cigar_end,
 
 // An item is a task from `first_task` on. `sizes` holds running sums, and the CIGARs' go on from the traces'.
 KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, const i64* candidates, const u64* keys,
-       const u32* spots, const i32* links, const i32* numbers, const i64* sizes, i64 tasks, i64 first_task, u32* traces,
-       i64 first_cigar, u32* cigars, i32* results) {
+       const u32* spots, const i32* links, const i32* breaks, const i32* numbers, const i64* sizes, i64 tasks,
+       i64 first_task, u32* traces, i64 first_cigar, u32* cigars, i32* results) {
   const Genome genome = *(const Genome*)genome_fields;
   FOR_EACH(item) {
     const i64 task = first_task + item;
@@ -94,22 +78,26 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
     const int mismatch = slides ? LONG_MISMATCH : MISMATCH, opening = (slides ? LONG_GAP_OPEN : GAP_OPEN) + GAP_EXTEND;
     u32* trace = traces + (item ? sizes[task - 1] - (first_task ? sizes[first_task - 1] : 0) : 0);
 
-    Guide guide{keys, spots, links, candidate.hit};
+    Guide guide{keys, spots, (const Link*)links, (const Break*)breaks, candidate.hit};
     i64 centre = slides ? guide.at(rows.begin) : candidate.middle();
     Window<BITS> window(contig, centre - BAND / 2 + rows.begin);
     int best[BAND + 1], inserting[BAND + 1];
     UNROLL for (int k = 0; k <= BAND; k++) best[k] = inserting[k] = NOTHING;
     End end{NOTHING};
+    int past_the_band = NOTHING;  // the score of a deletion that goes on from a row's last cell
 
     for (int row = rows.begin; row < rows.end; row++) {
       int step = 1;
       if (row > rows.begin) {
-        if (slides) step += most(-1ll, least(1ll, guide.at(row) - centre));
+        if (slides) step += most(-1ll, guide.at(row) - centre);
         centre += step - 1;
         for (int k = 0; k < step; k++) window.advance();
       }
-      if (step == 2) {
-        UNROLL for (int k = 0; k < BAND; k++) best[k] = best[k + 1], inserting[k] = inserting[k + 1];
+      if (step > 1) {
+        KEEP_ROLLED for (int moved = 1; moved < step; moved++) {
+          UNROLL for (int k = 0; k < BAND; k++) best[k] = best[k + 1], inserting[k] = inserting[k + 1];
+          best[BAND - 1] = past_the_band - moved * GAP_EXTEND;
+        }
       } else if (step == 0) {
         UNROLL for (int k = BAND - 1; k > 0; k--) best[k] = best[k - 1], inserting[k] = inserting[k - 1];
         best[0] = inserting[0] = NOTHING;
@@ -134,7 +122,7 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
         best[k] = left = most(diagonal, gapped);
         peak = most(peak, diagonal >= gapped ? diagonal * BAND + (BAND - 1 - k) : NOTHING);
       }
-      own[BAND / 8] = step;
+      own[BAND / 8] = step, past_the_band = deleting;
       const int cell = BAND - 1 - (peak & (BAND - 1));
       const int merit = (peak - (peak & (BAND - 1))) / BAND - (row + 1 < strand.length) * CLIP;
       if (merit >= end.merit) end = {merit, row, cell, centre - BAND / 2 + row + cell};

@@ -2,10 +2,13 @@
 // alignment's `quality` breaks ties, so that equal places are taken evenly, and always in the same way.
 #include "candidates.h"
 
-constexpr int LEAST_KEPT_SCORE = 18, LONGEST_FOR_NEIGHBOURS = 100, MOST_CLIPPED = 100;
+constexpr int LEAST_KEPT_SCORE = 18, LONGEST_FOR_NEIGHBOURS = 100, MOST_CLIPPED = 100, FEWEST_LONG_REGIONS = 20;
 
-KERNEL(clear_reads, i32* active, i32* fewest, i32* outcomes) {
-  FOR_EACH(read) active[read] = read, fewest[read] = 1 << 30, ((Outcome*)outcomes)[read] = {0, 0};
+KERNEL(clear_reads, const i64* starts, i32* active, i32* fewest, i32* outcomes, u32* has_long_reads) {
+  FOR_EACH(read) {
+    active[read] = read, fewest[read] = 1 << 30, ((Outcome*)outcomes)[read] = {0, 0};
+    if (Strands{nullptr, starts}.length(read) > LONGEST_SHORT_READ) *has_long_reads = 1;
+  }
 }
 
 INLINE bool is_same_place(const Alignment& a, const Alignment& b, int length) {
@@ -64,10 +67,11 @@ KERNEL(mark_unresolved, const i64* starts, const i32* tables, const i32* outcome
     const Coverage* strands = (const Coverage*)coverage + 2 * read;
     const int edits = (length - merit + MISMATCH) / (1 + MISMATCH);
     // Every place with up to two more edits than the best must have been hit. What is clipped of a long read may
-    // only be too noisy for the first round's seeds.
+    // only be too noisy for the first round's seeds, and one with few seeds lies in a repeat.
+    const int regions = least(strands[0].regions, strands[1].regions);
     if (round == NEIGHBOURS) marks[read] = length <= LONGEST_FOR_NEIGHBOURS && 2 * merit < length;
-    else if (length > LONGEST_SHORT_READ) marks[read] = merit < 150 || clipped > MOST_CLIPPED;
-    else marks[read] = least(strands[0].regions, strands[1].regions) <= edits + 2;
+    else if (length <= LONGEST_SHORT_READ) marks[read] = regions <= edits + 2;
+    else marks[read] = merit < 150 || clipped > MOST_CLIPPED || regions < FEWEST_LONG_REGIONS;
   }
 }
 
