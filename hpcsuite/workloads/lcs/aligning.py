@@ -40,10 +40,11 @@ def alignment_stage(weights: Weights, inputs: Inputs, tickets: Sequence[Ticket],
         def read(spans: Integers) -> tuple[NDArray[Any], Integers, Integers]:
             """The letters and starts of the distinct records at these bytes, and which of them each span is."""
             begins, firsts, rows = np.unique(spans[:, 0], return_index=True, return_inverse=True)
-            files, parts = file_starts.searchsorted(begins, "right") - 1, []
+            files, cuts = np.unique(file_starts.searchsorted(begins, "right") - 1, return_index=True)
+            parts = []
             with context.reading():
-                for file in np.unique(files).tolist():
-                    own = spans[firsts[files == file]] - file_starts[file]
+                for file, in_file in zip(files.tolist(), np.split(firsts, cuts[1:]), strict=True):
+                    own = spans[in_file] - file_starts[file]
                     parts.append(opened(file).read_records(context.host(), own[:, 0], own[:, 1]))
             letters = np.concatenate([part.letters[: part.starts[-1]] for part in parts])
             return letters, starts_of(np.concatenate([part.lengths for part in parts])), rows

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from hpcsuite.workloads.balance import balanced_units
 from hpcsuite.workloads.tiling import divide_up
 
 _READING_COST = 100_000  # of a byte, in cells of the LCS
 _RANKING_COST = 100  # of a byte of the queries, in bytes read
+_CELLS_OF_A_CORE_SECOND = 1.5e11
 _MOST_UNITS = 200_000
 
 
@@ -23,9 +25,10 @@ class Plan:
     batch_bytes: tuple[int, int]
     shard_bytes: tuple[int, int]
     """The least and the most."""
+    cores: int = 0
 
 
-def make_plan(cell_cost: float, on_gpu: bool) -> Plan:
+def make_plan(cell_cost: float, on_gpu: bool, cores: int = 0) -> Plan:
     # A GPU is a thousand cores: a unit that a laptop can save in time would leave it idle between launches.
     if on_gpu:
         smallest, largest, shard = 4e13, 4e13, 4 << 20
@@ -37,6 +40,7 @@ def make_plan(cell_cost: float, on_gpu: bool) -> Plan:
         largest_unit=largest,
         batch_bytes=(64 << 10, 4 << 20),
         shard_bytes=(shard, 128 << 20),
+        cores=cores,
     )
 
 
@@ -60,7 +64,8 @@ class Cuts:
     def _counts(self) -> tuple[int, int]:
         plan, queries, database = self.plan, self.query_size, sum(self.database_sizes)
         work = (queries * plan.cell_cost + _READING_COST) * database
-        units = math.ceil(min(max(math.cbrt(work / plan.smallest_unit), work / plan.largest_unit, 1), _MOST_UNITS))
+        fewest = max(1, balanced_units(work / _CELLS_OF_A_CORE_SECOND, plan.cores))
+        units = math.ceil(min(max(math.cbrt(work / plan.smallest_unit), work / plan.largest_unit, fewest), _MOST_UNITS))
         # Every batch reads the database again, and every shard ranks the queries' hits again.
         balanced = min(
             math.isqrt(units * _RANKING_COST * queries // max(1, database)), units, queries // plan.batch_bytes[0]

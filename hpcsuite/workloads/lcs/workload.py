@@ -1,15 +1,16 @@
 """The lcs workload, as the driver sees it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from hpcsuite import sequences
 from hpcsuite.backend import Program
 from hpcsuite.job import Job, format_bytes
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.inputs import Inputs
-from hpcsuite.workloads.lcs import aligning, merging, searching
+from hpcsuite.workloads.lcs import aligning, merging, searching, traceback
 from hpcsuite.workloads.lcs.engine import programs
 from hpcsuite.workloads.lcs.engine.bit_vectors import MOST_STEPS
 from hpcsuite.workloads.lcs.engine.strategy import bit_scoring
@@ -52,12 +53,11 @@ class Lcs(Workload[Settings, Plan]):
         if settings.candidates and settings.scoring:
             notices.append(f"candidates: only the {settings.candidates} longest LCS are scored, so hits may be lost")
         self._inputs = Inputs.of((settings.queries, *settings.database), settings.format == "lines")
-        for file in self._inputs.plain.values():
-            sequences.SequenceFile(file, self._inputs.lines)  # refuses what is no FASTA or FASTQ
+        self._inputs.check_formats()
         return notices
 
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return make_plan(1 if self.settings.candidates else self._task.strategy().cost, on_gpu)
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        return make_plan(1 if self.settings.candidates else self._task.strategy().cost, on_gpu, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         settings, (queries, *database) = self.settings, self._inputs.estimated_sizes()
@@ -123,8 +123,12 @@ class Lcs(Workload[Settings, Plan]):
     def all_programs() -> list[Program]:
         return [*programs.sample_of_gpu_programs(), *sequences.programs()]
 
+    @classmethod
+    def programs_ahead(cls, on_gpu: bool) -> list[Program]:
+        return [*programs.usual_programs(on_gpu), *sequences.programs(), *(() if on_gpu else traceback.PROGRAMS)]
+
     @staticmethod
-    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+    def exports() -> Mapping[str, Export]:
         from hpcsuite.workloads.lcs.output import EXPORTS
 
         return EXPORTS

@@ -53,7 +53,8 @@ def write_index(
                 file.write(part.data)
             places[name] = start, file.tell() - start, checksum.intdigest()
         facts = {"format_version": FORMAT_VERSION, "digest": digest, "size": size}
-        directory = json.dumps(facts | {"segment_letters": segment_letters, "arrays": places}).encode()
+        fields = facts | {"segment_letters": segment_letters, "arrays": places}
+        directory = json.dumps(fields | {"checksum": _checksum(fields)}).encode()
         file.write(directory + len(directory).to_bytes(8, "little"))
 
 
@@ -74,8 +75,13 @@ class IndexFile:
             raise InputError(f"{self._file.name}: this index is damaged; remove it, and it will be built again")
 
 
+def _checksum(directory: Mapping[str, Any]) -> int:
+    fields = {key: value for key, value in directory.items() if key != "checksum"}
+    return xxhash.xxh3_64_intdigest(json.dumps(fields).encode())
+
+
 def _directory(path: Path) -> Mapping[str, Any]:
-    """Empty if the file is cut short."""
+    """Empty if the file is cut short, or the directory damaged."""
     file = PlainFile(path)
     if file.read(0, len(MAGIC)).tobytes() != MAGIC:
         raise InputError(f"{path}: is not an hpcsuite index. It will not be replaced; choose another name")
@@ -86,5 +92,6 @@ def _directory(path: Path) -> Mapping[str, Any]:
         )
         if directory["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: a newer hpcsuite wrote this index; upgrade, or choose another name")
-        return directory
+        if directory["checksum"] == _checksum(directory):
+            return directory
     return {}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.backend.primitives import running_maxima, running_sums, sort_pairs
+from hpcsuite.backend.primitives import last_of, running_maxima, running_sums, sort_pairs
 from hpcsuite.workloads.mem.programs import ORDER
 from hpcsuite.workloads.mem.texts import Blocks
 
@@ -47,6 +47,6 @@ class Ordering:
         running_maxima(backend, reaches)
         self._module.launch("mark_outermost", count, *intervals, reaches, reach, count, places)
         running_sums(backend, places)
-        kept = backend.empty([int(backend.download(places[-1:])[0]), 3], np.int64)
+        kept = backend.empty([last_of(backend, places), 3], np.int64)
         self._module.launch("keep_marked", count if len(kept) else 0, rows, places, kept)
-        return kept, max(reach, int(backend.download(reaches[-1:])[0]))
+        return kept, max(reach, last_of(backend, reaches))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hpcsuite.backend import Backend
+from hpcsuite.workloads.balance import balanced_units
 from hpcsuite.workloads.contract import piece_bytes
 from hpcsuite.workloads.tiling import divide_up
 
@@ -13,6 +14,7 @@ OVERLAP = 256
 _BUDGET_PER_LETTER = 72
 _LONGEST_SEGMENT = (1 << 30) - 2 * OVERLAP
 _FEWEST_SHARDS, _MOST_SHARDS = 16, 200_000
+_BYTES_OF_A_CORE_SECOND = 3e7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,7 @@ class Plan:
     segment_letters: int
     shard_bytes: tuple[int, int]
     """The least and the most."""
+    cores: int = 0
 
 
 def longest_segment(budget: int) -> int:
@@ -29,9 +32,9 @@ def longest_segment(budget: int) -> int:
     return min(budget // _BUDGET_PER_LETTER, _LONGEST_SEGMENT)
 
 
-def make_plan(budget: int, on_gpu: bool) -> Plan:
+def make_plan(budget: int, on_gpu: bool, cores: int = 0) -> Plan:
     shard_bytes = (64 << 20, 256 << 20) if on_gpu else (64 << 10, 32 << 20)
-    return Plan(segment_letters=longest_segment(budget), shard_bytes=shard_bytes)
+    return Plan(segment_letters=longest_segment(budget), shard_bytes=shard_bytes, cores=cores)
 
 
 def even_ranges(size: int, longest: int) -> list[range]:
@@ -49,7 +52,8 @@ class Shard(NamedTuple):
 def shards_of(plan: Plan, sizes: Sequence[int]) -> list[Shard]:
     """File 0 is the reference."""
     total, (least, most) = sum(sizes[1:]), plan.shard_bytes
-    longest = max(least, min(most, divide_up(total, _FEWEST_SHARDS)), divide_up(total, _MOST_SHARDS))
+    fewest = max(_FEWEST_SHARDS, int(balanced_units(total / _BYTES_OF_A_CORE_SECOND, plan.cores)))
+    longest = max(least, min(most, divide_up(total, fewest)), divide_up(total, _MOST_SHARDS))
     return [Shard(file, part) for file, size in enumerate(sizes) if file for part in even_ranges(size, longest)]
 
 

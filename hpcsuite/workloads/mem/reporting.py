@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.backend.primitives import running_sums
+from hpcsuite.backend.primitives import last_of, running_sums
 from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mem.layout import Layout
 from hpcsuite.workloads.mem.matching import Run
@@ -74,7 +74,7 @@ class Reporter:
         with self.clock.timing("post_processing"):
             module.launch("print_entries", len(ends), *arguments, 0, 0, batch.labels.names, grain=1024)
             running_sums(backend, ends)
-            total = int(backend.download(ends[-1:])[0])
+            total = last_of(backend, ends)
         for start in range(0, total, self.piece_bytes):
             with self.clock.timing("post_processing"):
                 window = backend.empty([min(self.piece_bytes, total - start)], np.uint8)

@@ -1,18 +1,20 @@
 """The mem workload, as the driver sees it."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from hpcsuite import sequences
 from hpcsuite.backend import Program
 from hpcsuite.errors import InputError
 from hpcsuite.job import Job, format_bytes
+from hpcsuite.job.wording import counted
 from hpcsuite.result.contents import Annex
 from hpcsuite.sequences import prefix_table, suffix_array
 from hpcsuite.workloads import clock
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.inputs import Inputs
 from hpcsuite.workloads.mem import indexing, programs, searching
 from hpcsuite.workloads.mem.index_file import check_index_path
@@ -47,14 +49,13 @@ class Mem(Workload[Settings, Plan]):
 
     def read_inputs(self, job: Job) -> list[str]:
         self._inputs = Inputs.of((self.settings.reference, *self.settings.queries), lines=False)
-        for file in self._inputs.plain.values():
-            sequences.SequenceFile(file, lines=False)  # refuses what is no FASTA or FASTQ
+        self._inputs.check_formats()
         if self._index:
             check_index_path(self._index)
         return []
 
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return make_plan(budget, on_gpu)
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        return make_plan(budget, on_gpu, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         settings, (reference, *queries) = self.settings, self._inputs.estimated_sizes()
@@ -87,7 +88,7 @@ class Mem(Workload[Settings, Plan]):
         reference = Reference.of(catalog)
         index, notices = yield from self._indexing_stages(plan, reference, catalog)
         count = len(index.ranges)
-        facts = {"index": f"{count:,} segment{'s' * (count > 1)}" + (f", from {index.file}" if index.file else "")}
+        facts = {"index": counted(count, "segment") + (f", from {index.file}" if index.file else "")}
         search = Searching(self.settings, self._layout, inputs, index, shards_of(plan, inputs.sizes()))
         yield replace(search.stage(), facts=facts, notices=notices)
         if not any(query_counts(catalog)):
@@ -108,7 +109,7 @@ class Mem(Workload[Settings, Plan]):
         return [*Mem._common_programs(), *sequences.programs(), *map(programs.find, programs.SEARCHES)]
 
     @staticmethod
-    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+    def exports() -> Mapping[str, Export]:
         from hpcsuite.workloads.mem.output import EXPORTS
 
         return EXPORTS

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hpcsuite
+from hpcsuite.driver.journal import read_journal
 from hpcsuite.job import to_plain, to_yaml
 from tests import launching
 from tests.workloads.lcs.jobs import job_of, linear, random_sequences
@@ -58,6 +59,15 @@ def test_a_killed_search_resumes_on_other_ranks_and_another_back_end(backend_nam
     assert launching.hpcsuite("run", job, *options, ranks=2, faults=["small-shards", "die-searching"]).returncode != 0
     launching.succeed("run", job, "--backend", "cpu", "--memory", "6M", ranks=3)
     assert assert_complete(job)["units_resumed"] >= 2
+
+
+def test_a_failed_search_keeps_only_what_it_can_resume_from(job):
+    assert launching.hpcsuite("run", job, "--backend", "cpu", faults=["small-shards", "journal-fills"]).returncode == 1
+    checkpoint = job.with_suffix(".h5.partial")
+    saved = sum(ticket.size for entry in read_journal(checkpoint / "journal") for ticket in entry.tickets)
+    assert sum(spool.stat().st_size for spool in checkpoint.glob("spool-*")) == saved > 0
+    assert "damaged" not in launching.succeed("run", job, "--backend", "cpu").stderr
+    assert assert_complete(job)["units_resumed"] > 0
 
 
 @pytest.mark.parametrize("share", [0.1, 0.8, 0.97])

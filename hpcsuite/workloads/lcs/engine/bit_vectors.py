@@ -12,7 +12,7 @@ from hpcsuite.workloads.lcs.engine.blocks import Block, Integers
 from hpcsuite.workloads.lcs.engine.chains import Chains, chain_up
 from hpcsuite.workloads.lcs.engine.programs import GPU_BLOCK, LCS_STEPS, Steps
 from hpcsuite.workloads.lcs.engine.workspace import Workspace
-from hpcsuite.workloads.tiling import divide_up, round_up
+from hpcsuite.workloads.tiling import divide_up, even_size, round_up
 
 MOST_STEPS = 32
 _SHORT = 32
@@ -142,7 +142,7 @@ class BitVectors:
         room = 0
         if on_gpu and chains.first_strips[-1] > groups:
             room = ((texts.letters + 3 * count) // self._bits + count + 1) * self._steps.match
-        at_once = divide_up(groups, divide_up(groups, max(1, self._workspace.scratch_bytes // max(1, 4 * room))))
+        at_once = even_size(groups, max(1, self._workspace.scratch_bytes // max(1, 4 * room)))
         carries = backend.empty([max(1, at_once * room)], self._word)
         grain = 1 + 4_000_000 * count * groups // (texts.letters * len(patterns.marks) * self._bits)
         for first in range(0, groups, at_once):

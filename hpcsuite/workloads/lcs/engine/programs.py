@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from hpcsuite.backend import Program
 
 Recurrence: TypeAlias = Literal["LINEAR", "AFFINE", "LOCAL"]
+_RECURRENCES: tuple[Recurrence, ...] = ("LINEAR", "AFFINE", "LOCAL")
 
 GPU_BLOCK = 128
 DP_ROWS = 16
@@ -84,9 +85,29 @@ def select(wide_scores: bool, run: int = 1) -> Program:
     return _program("select.cu").define(SCORE="i64" if wide_scores else "i32", RUN=run)
 
 
+def usual_programs(on_gpu: bool) -> list[Program]:
+    """For up to 127 letters and scores within 32 bits. Bit vectors have a variant for every set of weights, so only
+    those of the LCS and the edit distance are here."""
+    strips = {LCS_STEPS: (64, 16, 4), EDIT_STEPS: (16, 4)} if on_gpu else {LCS_STEPS: (8, 4), EDIT_STEPS: (4, 2)}
+    groups = (1, 8, 32, GPU_BLOCK) if on_gpu else (ACROSS_PAIRS, STRIPED)
+    return [
+        encode(False, False),
+        encode(True, False),
+        *([select(False)] if on_gpu else [select(False, 16), select(False, 128), select(False), short_lcs()]),
+        *(
+            bit_vectors(on_gpu, steps, words, pitch)
+            for steps in strips
+            for words, pitch in itertools.product(strips[steps], (8, 32, 128))
+        ),
+        *(
+            DynamicVariant(recurrence, matrix, bits, False, False, group, staged=on_gpu).program()
+            for recurrence, matrix, bits, group in itertools.product(_RECURRENCES, (False, True), (16, 32), groups)
+        ),
+    ]
+
+
 def sample_of_gpu_programs() -> list[Program]:
     """Between them, these take every branch of the kernels' macros."""
-    recurrences: tuple[Recurrence, ...] = ("LINEAR", "AFFINE", "LOCAL")
     shapes = [(False, 16, False, False, 8, True), (True, 32, False, False, 1, True), (True, 64, True, True, 128, False)]
     return [
         *(encode(code_points, code_points) for code_points in (False, True)),
@@ -95,5 +116,8 @@ def sample_of_gpu_programs() -> list[Program]:
         bit_vectors(True, LCS_STEPS, 4, 2048),
         bit_vectors(True, EDIT_STEPS, 16, 32),
         bit_vectors(True, Steps(12, 7), 2, 8),
-        *(DynamicVariant(recurrence, *shape).program() for recurrence, shape in itertools.product(recurrences, shapes)),
+        *(
+            DynamicVariant(recurrence, *shape).program()
+            for recurrence, shape in itertools.product(_RECURRENCES, shapes)
+        ),
     ]

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from hpcsuite.job.wording import counted
 from hpcsuite.result.lookup import Lookup
 from hpcsuite.workloads.tiling import divide_up
 
@@ -40,15 +41,9 @@ def draw(group: h5py.Group, figure: Figure) -> None:
 
 
 def _title(group: h5py.Group) -> str:
-    def counted(dataset: str, one: str, many: str) -> str:
-        count = len(group[dataset])
-        return f"{count:,} {one if count == 1 else many}"
-
-    return (
-        f"{counted('hits/score', 'hit', 'hits')} of {counted('queries/length', 'query', 'queries')} "
-        f"in {counted('subjects/length', 'subject', 'subjects')}"
-        + ("" if group.attrs["exact"] else "\nfrom candidates only: better hits may be missing")
-    )
+    hits, queries, subjects = (len(group[name]) for name in ("hits/score", "queries/length", "subjects/length"))
+    title = f"{counted(hits, 'hit')} of {counted(queries, 'query', 'queries')} in {counted(subjects, 'subject')}"
+    return title if group.attrs["exact"] else f"{title}\nfrom candidates only: better hits may be missing"
 
 
 def _sample(count: int, most: int) -> NDArray[np.int64]:

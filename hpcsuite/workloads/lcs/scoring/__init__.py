@@ -3,12 +3,11 @@
 from hpcsuite.workloads.lcs.scoring.matrix import Matrix
 from hpcsuite.workloads.lcs.scoring.settings import Scoring
 from hpcsuite.workloads.lcs.scoring.statistics import Statistics, statistics_of, supported_gaps
-from hpcsuite.workloads.lcs.scoring.weights import LCS_WEIGHTS, Mode, Weights, weights_of
+from hpcsuite.workloads.lcs.scoring.weights import LCS_WEIGHTS, Weights, weights_of
 
 __all__ = [
     "LCS_WEIGHTS",
     "Matrix",
-    "Mode",
     "Scoring",
     "Statistics",
     "Weights",

@@ -36,7 +36,7 @@ struct List {
 struct Range { u32 first, end; };
 
 struct Finder {
-  const Text reference, query;
+  const PaddedText reference, query;
   const u32 *suffixes, *lcp, *table, *contexts;  // no contexts where no key has many suffixes
   const i32 prefix_letters, seed, step;
   const i64 min_length;

@@ -1,5 +1,6 @@
 // Matches as the result's columns, or as mummer's text.
 #include "blocks.h"
+#include "pen.h"
 #include "texts.h"
 
 // `out` holds query, reference, query_start, reference_start and length, each `count` numbers, and then strand.
@@ -30,21 +31,9 @@ KERNEL(find_blocks, const i64* rows, const i64* starts, i64 records, i32 strands
   FOR_EACH(i) numbers[i] = blocks.holding(((const Match*)rows)[i].query).number;
 }
 
-// Writes those of its bytes that fall in a window of the whole text, and counts them all.
-struct Pen {
-  u8* window;
-  i64 at, size;
-
-  INLINE void put(u8 byte) {
-    if ((u64)at < (u64)size) window[at] = byte;
-    at++;
-  }
-  INLINE void put(const u8* bytes, i64 count) {
-    for (i64 k = most(0ll, -at), end = least(count, size - at); k < end; k++) window[at + k] = bytes[k];
-    at += count;
-  }
-  INLINE void put(const char* text) {
-    while (*text) put((u8)*text++);
+struct ColumnPen : Pen {
+  INLINE void words(const char* text) {
+    while (*text) put(*text++);
   }
   INLINE void pad(i64 count) {
     for (i64 k = most(0ll, -at), end = least(count, size - at); k < end; k++) window[at + k] = ' ';
@@ -77,29 +66,29 @@ KERNEL(print_entries, const i64* rows, const u32* numbers, i64 count, i64 first_
       const bool any_before = count && numbers[0] < number;
       entry = number - first_block + (any_before ? 1 + last_at_most<u32>(numbers, count, number - 1) : 0);
     }
-    Pen pen{window, window_size ? (entry ? ends[entry - 1] : 0) - window_start : 0, window_size};
+    ColumnPen pen{{window, window_size ? (entry ? ends[entry - 1] : 0) - window_start : 0, window_size}};
     if (window_size && (pen.at >= window_size || ends[entry] <= window_start)) continue;
 
     const Block block = blocks.numbered(number);
     if (is_header) {
-      pen.put("> ");
-      pen.put(names + name_starts[block.record], name_starts[block.record + 1] - name_starts[block.record]);
-      if (block.is_reverse) pen.put(" Reverse");
-      if (layout & QUERY_LENGTHS) pen.put("  Len = "), pen.number(block.length, 0);
+      pen.words("> ");
+      pen.text(Texts{names, name_starts}[block.record]);
+      if (block.is_reverse) pen.words(" Reverse");
+      if (layout & QUERY_LENGTHS) pen.words("  Len = "), pen.number(block.length, 0);
     } else {
       const Match match = ((const Match*)rows)[item];
       const i64 reference = last_at_most(references, reference_count, match.reference);
       const i64 along = match.query - block.start;
       if (layout & NAMES) {
-        const i64 first = reference_name_starts[reference], size = reference_name_starts[reference + 1] - first;
-        pen.pad(2), pen.put(reference_names + first, size), pen.pad(name_width - size + 2);
+        const Text name = Texts{reference_names, reference_name_starts}[reference];
+        pen.pad(2), pen.text(name), pen.pad(name_width - name.size + 2);
       }
       pen.number(match.reference - references[reference] + 1, 8), pen.pad(2);
       pen.number(block.is_reverse && layout & FORWARD_POSITIONS ? block.length - along : along + 1, 8), pen.pad(2);
       pen.number(match.length, 8);
-      if (layout & STRINGS) pen.put((u8)'\n'), pen.at += match.length;
+      if (layout & STRINGS) pen.put('\n'), pen.at += match.length;
     }
-    pen.put((u8)'\n');
+    pen.put('\n');
     if (!window_size) ends[entry] = pen.at;
   }
 }

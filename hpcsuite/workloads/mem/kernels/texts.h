@@ -11,7 +11,7 @@ constexpr i64 PERIOD = 840;  // a multiple of every period up to 8
 
 struct Match { i64 query, reference, length; };
 
-struct Text {
+struct PaddedText {
   const u8* letters;
   const u32* runs;
   i64 size;
@@ -34,7 +34,7 @@ struct Text {
 constexpr i64 UNLIMITED = 1ll << 60;
 
 // Once a whole period has agreed, so does all that repeats it in both texts.
-INLINE i64 agree_ahead(const Text& reference, i64 r, const Text& query, i64 q, i64 limit = UNLIMITED) {
+INLINE i64 agree_ahead(const PaddedText& reference, i64 r, const PaddedText& query, i64 q, i64 limit = UNLIMITED) {
   for (i64 length = 0;;) {
     i64 stride = least(PERIOD, limit - length);
     i64 gained = common_prefix(reference.letters + r + length, query.letters + q + length, stride);
@@ -44,7 +44,7 @@ INLINE i64 agree_ahead(const Text& reference, i64 r, const Text& query, i64 q, i
   }
 }
 
-INLINE i64 agree_behind(const Text& reference, i64 r, const Text& query, i64 q) {
+INLINE i64 agree_behind(const PaddedText& reference, i64 r, const PaddedText& query, i64 q) {
   for (i64 length = 0;;) {
     i64 gained = common_suffix(reference.letters + r - length, query.letters + q - length, PERIOD);
     length += gained;

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.numerals import BLANK, Numerals
+from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.result.text import Texts
 
 _BYTES_AT_ONCE = 1 << 19
@@ -13,11 +14,7 @@ _BYTES_AT_ONCE = 1 << 19
 
 def affordable_slices(sizes: NDArray[np.int64]) -> Iterator[slice]:
     """Of rows with texts of these sizes, which may be of any length."""
-    before, start = np.append(0, np.cumsum(sizes)), 0
-    while start < sizes.size:
-        stop = max(int(np.searchsorted(before, before[start] + _BYTES_AT_ONCE, "right")) - 1, start + 1)
-        yield slice(start, stop)
-        start = stop
+    return (slice(run.start, run.stop) for run in fitting_runs(sizes, _BYTES_AT_ONCE))
 
 
 def constant(text: str, count: int) -> Numerals:
