@@ -1,0 +1,1 @@
+"""Ion detection in LC/IMS/MS runs."""

@@ -1,0 +1,1 @@
+"""From a stream's points to its peaks."""

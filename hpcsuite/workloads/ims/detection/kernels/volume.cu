@@ -1,0 +1,145 @@
+// The 4D step. The volume is cut into tiles of masses x drifts, whose rims only serve as neighbours, and into chunks of
+// rows. A task is a chunk of a tile. Rows in which a bound on the output stays under the threshold are never filtered.
+// Tiles are numbered by mass and then by drift, and `pitch` is their number, rounded up to whole lanes.
+#include "peaks.h"
+
+using Floats = Lanes<float>;
+constexpr int WIDTH = LANES<float>;
+constexpr int INNER_MASSES = TILE_MASSES - 2, INNER_DRIFTS = TILE_DRIFTS - 2, TILE = TILE_MASSES * TILE_DRIFTS;
+constexpr int SPAN = WARP * WIDTH;  // the drifts that are filtered together
+
+INLINE int distance_to(int first, int count, int cell) { return most(0, most(first - cell, cell - first - count + 1)); }
+
+// bounds[row][tile], all 0 before, gets at least the largest smoothed count in the tile. An item is a row of the
+// tiles at one mass.
+KERNEL(bound_tiles, const i64* fields, i64 along_mass, i64 along_drift, i64 pitch, float* bounds) {
+  const Block& block = *(const Block*)fields;
+  const int mass_half = block.mass.half, drift_half = block.drift.half;
+  FOR_EACH(item) {
+    const i64 row = item / along_mass, column = item % along_mass;
+    const int first = block.first_owned_mass + column * INNER_MASSES;
+    float* own = bounds + row * pitch + column * along_drift;
+    for (const Point point : block.between(row, first - mass_half, first + INNER_MASSES + mass_half)) {
+      const int mass = block.mass_of(point), drift = block.drift_of(point);
+      const int apart = distance_to(first, INNER_MASSES, mass);
+      if (apart > mass_half || mass >= block.masses || !block.has_drift(drift)) continue;
+      const float weight = point.count * block.mass.of(mass).smooth[apart], *smooth = block.drift.of(drift).smooth;
+      const int last = least<int>((drift + drift_half) / INNER_DRIFTS, along_drift - 1);
+      for (int tile = most(0, drift - drift_half) / INNER_DRIFTS; tile <= last; tile++)
+        own[tile] += weight * smooth[distance_to(tile * INNER_DRIFTS, INNER_DRIFTS, drift)];
+    }
+  }
+}
+
+// Bit k + 1 of tasks[chunk][tile] says that the chunk's row k may hold an apex. An item is WIDTH tasks.
+KERNEL(mark_rows, const i64* fields, const float* bounds, i64 pitch, float least_bound, u64* tasks) {
+  const Block& block = *(const Block*)fields;
+  const float* smooth = block.time.of(0).smooth;
+  const i64 half = block.time.half;
+  FOR_EACH(item) {
+    const i64 first = item * WIDTH / pitch * CHUNK, tile = item * WIDTH % pitch;
+    u64 marks[WIDTH] = {};
+    for (int k = 0; k < least<i64>(CHUNK, block.owned_rows - first); k++) {
+      const float* own = bounds + (block.first_owned_row + first + k) * pitch + tile;
+      Floats bound{};
+      for (i64 offset = -half; offset <= half; offset++) bound += smooth[offset] * load_lanes(own + offset * pitch);
+      UNROLL for (int l = 0; l < WIDTH; l++) marks[l] |= (u64)(lane(bound, l) > least_bound) << (k + 1);
+    }
+    UNROLL for (int l = 0; l < WIDTH; l++) tasks[item * WIDTH + l] = marks[l];
+  }
+}
+
+// Runs the mass and drift filters straight from a row's points. Of the SPAN drifts from `first_drift`, this thread has
+// those from `own` on. `smoothed` gets S_m S_d, and `curved` gets D_m S_d + S_m D_d.
+INLINE void filter_row(const Block& block, i64 row, int first_mass, int first_drift, int own, float* smoothed,
+                       float* curved) {
+  const int mass_half = block.mass.half, drift_half = block.drift.half;
+  const int lowest = most(0, first_drift - drift_half);
+  const u32 drifts = most(0, least<int>(first_drift + SPAN + drift_half, block.drifts) - lowest);
+  Floats smooth[TILE_MASSES] = {}, curve[TILE_MASSES] = {}, column_smooth{}, column_curve{};
+  int column = -1;
+  auto spread_column = [&] {
+    if (column < 0 || column >= block.masses || distance_to(first_mass, TILE_MASSES, column) > mass_half) return;
+    const Filter filter = block.mass.of(column);
+    UNROLL for (int k = 0; k < TILE_MASSES; k++) {
+      const float smoothing = filter.smooth[first_mass + k - column];
+      smooth[k] += smoothing * column_smooth;
+      curve[k] += smoothing * column_curve;
+      curve[k] += filter.curve[first_mass + k - column] * column_smooth;
+    }
+  };
+  const Points points = block.between(row, first_mass - mass_half, first_mass + TILE_MASSES + mass_half);
+  for (const Point* next = points.first;; next++) {
+    while (next < points.last && (u32)(block.drift_of(*next) - lowest) >= drifts) next++;
+    const int mass = next < points.last ? block.mass_of(*next) : -2;
+    if (mass != column) spread_column(), column = mass, column_smooth = column_curve = Floats{};
+    if (mass < 0) break;
+    const int drift = block.drift_of(*next), offset = first_drift + own - drift;
+    const Filter filter = block.drift.of(drift);
+    column_smooth += next->count * load_lanes(filter.smooth + offset);
+    column_curve += next->count * load_lanes(filter.curve + offset);
+  }
+  UNROLL for (int k = 0; k < TILE_MASSES; k++)
+    store_lanes(smoothed + k * TILE_DRIFTS + own, smooth[k]), store_lanes(curved + k * TILE_DRIFTS + own, curve[k]);
+}
+
+// Makes ROWS_AT_ONCE rows of the output. Rows out of one's reach may be stale, and meet the filters' padding.
+INLINE void filter_in_time(const Block& block, const float* smoothed, const float* curved, float* output) {
+  const Filter filter = block.time.of(0);
+  const int half = block.time.half;
+  Floats sums[ROWS_AT_ONCE] = {};
+  for (int row = 0; row < 2 * half + ROWS_AT_ONCE; row++) {
+    const Floats smooth = load_changing_lanes(smoothed + row * TILE), curve = load_changing_lanes(curved + row * TILE);
+    UNROLL for (int k = 0; k < ROWS_AT_ONCE; k++) {
+      sums[k] += filter.curve[row - k - half] * smooth;
+      sums[k] += filter.smooth[row - k - half] * curve;
+    }
+  }
+  UNROLL for (int k = 0; k < ROWS_AT_ONCE; k++) store_lanes(output + k * TILE, sums[k] * (1.0f / 3));
+}
+
+INLINE bool any_between(u64 bits, int first, int last) {
+  return (bits >> most(first, 0)) << (63 - least(last, 63) + most(first, 0));
+}
+
+// TEAM items take every teams-th task. Each team has `team_floats` of scratch, all finite.
+KERNEL(search_tasks, const i64* fields, const u64* tasks, i64 task_count, i64 along_drift, i64 pitch, i64 teams,
+       float* scratch, i64 team_floats, float threshold, u32* count, u32 room, float* peaks) {
+  const Block block = *(const Block*)fields;
+  const int half = block.time.half, rows = CHUNK + 2 + 2 * half, strides[3] = {TILE, TILE_DRIFTS, 1};
+  FOR_EACH(item) {
+    const int member = item % TEAM;
+    float *smoothed = scratch + item / TEAM * team_floats, *curved = smoothed + (rows + ROWS_AT_ONCE) * TILE;
+    float* output = curved + (rows + ROWS_AT_ONCE) * TILE;
+    for (i64 task = item / TEAM; task < task_count; task += teams) {
+      const u64 marked = tasks[task], needed = marked | marked << 1 | marked >> 1;
+      if (!marked) continue;
+      const int first_row = block.first_owned_row + task / pitch * CHUNK - 1;
+      const int first_mass = block.first_owned_mass + task % pitch / along_drift * INNER_MASSES - 1;
+      const int first_drift = task % pitch % along_drift * INNER_DRIFTS - 1;
+
+      for (int row = member / WARP; row < rows; row += TEAM / WARP)
+        if (any_between(needed, row - 2 * half, row))
+          for (int part = 0; part < TILE_DRIFTS; part += SPAN)
+            filter_row(block, first_row - half + row, first_mass, first_drift + part, member % WARP,
+                       smoothed + row * TILE + part, curved + row * TILE + part);
+      meet_team();
+      for (int row = 0; row < CHUNK + 2; row += needed >> row & 1 ? ROWS_AT_ONCE : 1)
+        if (needed >> row & 1)
+          for (int at = row * TILE + member * WIDTH; at < (row + 1) * TILE; at += TEAM * WIDTH)
+            filter_in_time(block, smoothed + at, curved + at, output + at);
+      meet_team();
+      for (int row = 1; row <= CHUNK; row++) {
+        if (!(marked >> row & 1)) continue;
+        for (int k = 1 + member / WARP; k <= INNER_MASSES; k += TEAM / WARP)
+          for (int l = 1 + member % WARP; l <= INNER_DRIFTS; l += WARP) {
+            const float* at = output + row * TILE + k * TILE_DRIFTS + l;
+            if (!(*at > threshold && is_apex(at, strides))) continue;
+            const int mass = first_mass + k, drift = first_drift + l;
+            if (mass < block.first_owned_mass + block.owned_masses && drift < block.drifts)
+              list_apex(at, strides, {first_row + row, mass, drift}, count, room, peaks);
+          }
+      }
+    }
+  }
+}

@@ -1,0 +1,100 @@
+// The counts of generated frames. Each strip of each frame has a random stream of its own.
+#include "counting.h"
+
+struct Point { u16 drift, mass; float count; };
+struct Ion { double time, mass, drift, height, time_fwhm, mass_fwhm, drift_fwhm; };
+
+// A normal curve whose upper side is `tail` times as wide as its lower.
+struct Profile {
+  double mode, below, above;
+
+  Profile(double mode, double fwhm, double tail)
+      : mode(mode), below(fwhm / (1.1774100225154747 * (1 + tail))), above(below * tail) {}
+  INLINE double at(i64 cell) const {
+    double z = (cell - mode) / (cell < mode ? below : above);
+    return MATH(exp)(-0.5 * z * z);
+  }
+  INLINE i64 first(double sigmas) const { return MATH(ceil)(mode - sigmas * below); }
+  INLINE i64 end(double sigmas) const { return MATH(floor)(mode + sigmas * above) + 1; }
+};
+
+// One strip of one frame, [mass][drift], with a bit for each cell that is not zero.
+struct Tile {
+  i64 drifts, words = divide_up(STRIP * drifts, 64), first_mass = 0, end_mass = 0;
+  Scratch<float> counts{64 * words};
+  Scratch<u64> used{words};
+  Scratch<double> drift_shape{drifts};
+
+  explicit Tile(i64 drifts) : drifts(drifts) {
+    __builtin_memset(counts.values, 0, 64 * words * sizeof(float));
+    __builtin_memset(used.values, 0, words * sizeof(u64));
+  }
+
+  INLINE void add(i64 cell, float count) {
+    counts.values[cell] += count;
+    used.values[cell >> 6] |= 1ull << (cell & 63);
+  }
+
+  void add_strays(Random& random, double per_cell) {
+    double cells = (end_mass - first_mass) * drifts, gap = 1 / per_cell;
+    for (double at = random.exponential() * gap; at < cells; at += random.exponential() * gap) add((i64)at, 1);
+  }
+
+  void add_ion(Counter& counter, double height, Profile in_mass, Profile in_drift) {
+    double sigmas = MATH(sqrt)(2 * MATH(log)(height / LEAST_MEAN)), sum = 0;
+    i64 low = most(first_mass, in_mass.first(sigmas)), high = least(end_mass, in_mass.end(sigmas));
+    if (low >= high) return;
+    i64 first = most<i64>(0, in_drift.first(sigmas)), end = least(drifts, in_drift.end(sigmas));
+    for (i64 drift = first; drift < end; drift++) sum += drift_shape.values[drift] = in_drift.at(drift);
+    for (i64 mass = low; mass < high; mass++) {
+      double top = height * in_mass.at(mass);
+      if (top < LARGE_MEAN && counter.passes_empty(top * sum)) continue;
+      for (i64 drift = first; drift < end; drift++)
+        if (float count = counter.count(top * drift_shape.values[drift]))
+          add((mass - first_mass) * drifts + drift, count);
+    }
+  }
+
+  // Leaves the tile empty. Returns the number of points, of which only those that have room are written.
+  i64 move_to(Point* points, i64 room) {
+    i64 count = 0;
+    for (i64 word = 0; word < words; word++) {
+      for (u64 bits = used.values[word]; bits; bits &= bits - 1, count++) {
+        u32 cell = 64 * word + __builtin_ctzll(bits), row = cell / (u32)drifts;
+        if (count < room) points[count] = {u16(cell - row * drifts), u16(first_mass + row), counts.values[cell]};
+        counts.values[cell] = 0;
+      }
+      used.values[word] = 0;
+    }
+    return count;
+  }
+};
+
+// An item is a sector of a frame, and has `room` points in `slots`. The ions that may reach strip s are those from
+// near[2 s] to near[2 s + 1]. census is [frame][strip], padded to whole sectors.
+KERNEL(count_sectors, u64 seed, i64 first_frame, i64 sectors, i64 masses, i64 drifts, double strays, double time_tail,
+       double mass_tail, const double* ions, const i64* near, i64 room, u64* slots, i64* census) {
+  Tile tile(drifts);
+  FOR_EACH(item) {
+    i64 frame = first_frame + item / sectors, filled = 0;
+    for (i64 place = 0; place < SECTOR; place++) {
+      i64 strip = item % sectors * SECTOR + place;
+      tile.first_mass = strip * STRIP, tile.end_mass = least(masses, tile.first_mass + STRIP);
+      if (tile.first_mass >= masses) break;
+      Counter counter{Random{seed}.branch(frame).branch(strip)};
+      if (strays > 0) tile.add_strays(counter.random, strays);
+      for (i64 number = near[2 * strip]; number < near[2 * strip + 1]; number++) {
+        const Ion& ion = ((const Ion*)ions)[number];
+        double height = ion.height * Profile(ion.time, ion.time_fwhm, time_tail).at(frame);
+        if (height > LEAST_MEAN)
+          tile.add_ion(counter, height, {ion.mass, ion.mass_fwhm, mass_tail}, {ion.drift, ion.drift_fwhm, 1});
+      }
+      Point* next = (Point*)slots + item * room + least(filled, room);
+      filled += census[item * SECTOR + place] = tile.move_to(next, room - filled);
+    }
+  }
+}
+
+KERNEL(close_gaps, const u64* slots, i64 room, const i64* starts, u64* points) {
+  FOR_EACH(item) __builtin_memcpy(points + starts[item], slots + item * room, 8 * (starts[item + 1] - starts[item]));
+}

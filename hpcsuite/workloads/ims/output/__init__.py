@@ -1,0 +1,19 @@
+"""The peaks as text. Their picture is left to `plot`, since matplotlib is slow to import."""
+
+from typing import BinaryIO
+
+import h5py
+
+from hpcsuite.workloads.exports import Export
+from hpcsuite.workloads.ims.output.csv import write_3d_table, write_main_table
+
+
+def _write_settings(group: h5py.Group, stream: BinaryIO) -> None:
+    stream.write(group.attrs["settings"].encode())
+
+
+EXPORTS = {
+    "csv": Export(write_main_table),
+    "csv3d": Export(write_3d_table),
+    "settings": Export(_write_settings, suffixes=(".yaml", ".yml")),
+}

@@ -1,0 +1,110 @@
+// As much of XML as the spectra of mzML need. Entities are never expanded.
+#include "numbers.h"
+
+struct Piece {
+  const u8 *begin = nullptr, *end = nullptr;
+
+  i64 size() const { return end - begin; }
+  explicit operator bool() const { return begin; }
+
+  template <int N> INLINE bool starts_with(const char (&word)[N]) const {
+    return size() >= N - 1 && !__builtin_memcmp(begin, word, N - 1);
+  }
+  template <int N> INLINE bool operator==(const char (&word)[N]) const { return size() == N - 1 && starts_with(word); }
+
+  // What follows the word, or nothing. With `any_case`, the word is in lower case.
+  template <int N> Piece after(const char (&word)[N], bool any_case = false) const {
+    for (const u8* at = begin; end - at >= N - 1; at++) {
+      int same = 0;
+      while (same < N - 1 && (at[same] | 32 * any_case) == word[same]) same++;
+      if (same == N - 1) return {at + same, end};
+    }
+    return {};
+  }
+
+  // `end` if there is none.
+  INLINE const u8* find(u8 letter) const {
+    const void* found = __builtin_memchr(begin, letter, size());
+    return found ? (const u8*)found : end;
+  }
+
+  double number() const { return number_in(begin, end); }
+};
+
+// Without its namespace's prefix.
+INLINE Piece name_at(const u8* at, const u8* end) {
+  Piece name{at, at};
+  for (; name.end < end && *name.end > ' ' && *name.end != '>' && *name.end != '/' && *name.end != '<'; name.end++)
+    if (*name.end == ':') name.begin = name.end + 1;
+  return name;
+}
+
+struct Tag {
+  Piece name;
+  bool closes, is_empty;
+  Piece accession, value, label, unit, unit_name, id, length;
+};
+
+class TagReader {
+ public:
+  Piece rest;
+  bool is_malformed = false;
+
+  explicit TagReader(Piece text) : rest(text) {}
+
+  // False at the end of the text, or where it is malformed.
+  bool next(Tag& tag) {
+    do rest.begin = rest.find('<');
+    while (skip_aside());
+    if (rest.size() < 3 || rest.begin[1] == '!' || rest.begin[1] == '?') return false;
+    tag = {};
+    tag.closes = rest.begin[1] == '/';
+    tag.name = name_at(rest.begin + 1 + tag.closes, rest.end);
+    rest.begin = tag.name.end;
+    while (skip_spaces()) {
+      if (*rest.begin == '>') return rest.begin++, true;
+      if (*rest.begin == '/') tag.is_empty = true, rest.begin++;
+      else if (!take_attribute(tag)) break;
+    }
+    return false;
+  }
+
+  // Whether any text is left.
+  bool skip_spaces() {
+    while (rest.size() && is_space(*rest.begin)) rest.begin++;
+    return rest.size();
+  }
+
+  // A whole comment or processing instruction.
+  bool skip_aside() {
+    Piece after = rest.starts_with("<!--") ? rest.after("-->") : rest.starts_with("<?") ? rest.after("?>") : Piece{};
+    if (after) rest = after;
+    return bool(after);
+  }
+
+ private:
+  bool malformed() { return is_malformed = true, false; }
+
+  INLINE bool take_attribute(Tag& tag) {
+    Piece key{rest.begin, rest.begin};
+    while (key.end < rest.end && *key.end > '>') key.end++;
+    while (key.end < rest.end && *key.end > ' ' && *key.end != '=' && *key.end != '<' && *key.end != '>') key.end++;
+    rest.begin = key.end;
+    if (!skip_spaces()) return false;
+    if (*rest.begin++ != '=') return malformed();
+    if (!skip_spaces()) return false;
+    u8 quote = *rest.begin++;
+    if (quote != '"' && quote != '\'') return malformed();
+    Piece value{rest.begin, rest.find(quote)};
+    if (value.end == rest.end) return false;
+    rest.begin = value.end + 1;
+    if (key == "accession") tag.accession = value;
+    else if (key == "value") tag.value = value;
+    else if (key == "name") tag.label = value;
+    else if (key == "unitAccession") tag.unit = value;
+    else if (key == "unitName") tag.unit_name = value;
+    else if (key == "id" || key == "ref") tag.id = value;
+    else if (key == "defaultArrayLength" || key == "arrayLength") tag.length = value;
+    return true;
+  }
+};

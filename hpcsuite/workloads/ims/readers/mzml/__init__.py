@@ -1,0 +1,1 @@
+"""mzML, parsed by kernels on all cores."""

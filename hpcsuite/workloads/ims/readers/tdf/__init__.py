@@ -1,0 +1,1 @@
+"""Bruker timsTOF runs: an SQLite database, and a file of zstd frames beside it."""

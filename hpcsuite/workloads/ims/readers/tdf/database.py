@@ -1,0 +1,100 @@
+"""analysis.tdf. No connection is kept, so any thread may ask, and an instrument that is writing is not held up."""
+
+import math
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpcsuite.errors import InputError
+
+_FRAMES = """
+SELECT f.Id, f.Time, f.Polarity = '-', f.ScanMode, f.MsMsType, f.TimsId, f.NumScans, f.NumPeaks,
+       f.AccumulationTime, m.ModelType, m.DigitizerTimebase, m.DigitizerDelay,
+       1 + 1e-6 * (m.dC1 * (m.T1 - f.T1) + coalesce(m.dC2 * (m.T2 - f.T2), 0)), m.C0, m.C1, m.C2,
+       CASE m.ModelType WHEN 1 THEN coalesce(m.C4, 0) ELSE 0 END,
+       t.ModelType, t.C0, t.C1, t.C2, t.C3, t.C4, t.C6, t.C7
+FROM Frames f LEFT JOIN MzCalibration m ON m.Id = f.MzCalibration
+              LEFT JOIN TimsCalibration t ON t.Id = f.TimsCalibration
+WHERE f.Id > ? AND f.Id <= ? ORDER BY f.Id
+"""
+_WINDOWS = """
+SELECT i.Frame, w.ScanNumBegin, w.ScanNumEnd,
+       w.IsolationMz - w.IsolationWidth / 2.0, w.IsolationMz + w.IsolationWidth / 2.0
+FROM DiaFrameMsMsInfo i JOIN DiaFrameMsMsWindows w USING (WindowGroup) WHERE i.Frame > ? AND i.Frame <= ? ORDER BY 1, 2
+"""
+
+
+class Frame(NamedTuple):
+    id: int
+    time: float
+    is_negative: bool
+    scan_mode: int
+    kind: int
+    offset: int
+    scans: int
+    points: int
+    calibration: tuple[float, ...]
+    """As in kernels/tdf.cpp."""
+
+
+class Window(NamedTuple):
+    first_scan: int
+    end_scan: int
+    edges: tuple[float, float]
+
+
+class Database:
+    def __init__(self, path: Path, following: bool) -> None:
+        self._path = path
+        # SQLite needs to write beside a database with a write-ahead log, unless it is told that nothing changes.
+        is_still = not following and not any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
+        self._uri = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' * is_still}"
+
+    def rows(self, query: str, *values: int) -> list[Any]:
+        import sqlite3
+
+        try:
+            with closing(sqlite3.connect(self._uri, uri=True, timeout=30)) as connection:
+                return connection.execute(query, values).fetchall()
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise InputError(f"{self._path}: the TDF database is truncated, damaged or missing: {error}") from None
+
+    def setting(self, key: str) -> str:
+        return str(dict(self.rows("SELECT Key, Value FROM GlobalMetadata")).get(key))
+
+    def last_frame(self) -> int:
+        return int(self.rows("SELECT coalesce(max(CAST(Id AS INTEGER)), 0) FROM Frames")[0][0])
+
+    def frames(self, places: range) -> list[Frame]:
+        return [self._frame(row) for row in self.rows(_FRAMES, places.start, places.stop)]
+
+    def windows(self, places: range) -> dict[int, list[Window]]:
+        """By frame."""
+        windows: dict[int, list[Window]] = {}
+        for row in self.rows(_WINDOWS, places.start, places.stop):
+            frame, first, end, low, high = self._numbers(row)
+            windows.setdefault(frame, []).append(Window(int(first), int(end), (low, high)))
+        return windows
+
+    def _numbers(self, row: Any) -> Any:
+        if not all(isinstance(value, int | float) and abs(value) < 1e18 for value in row):
+            raise InputError(f"{self._path}: frame {row[0]}: its calibration or one of its values is missing")
+        return row
+
+    def _frame(self, row: Any) -> Frame:
+        number, time, is_negative, *whole = self._numbers(row)[:8]
+        accumulation_time, mz_model, time_step, delay, warmth, m0, m1, m2, mz_offset = row[8:17]
+        mobility_model, t0, t1, t2, t3, t4, t6, t7 = row[17:]
+        if mz_model not in (1, 2) or mobility_model != 2:
+            raise InputError(
+                f"{self._path}: frame {number}: m/z calibration model {mz_model} with mobility model {mobility_model} "
+                "is not supported; convert the run with msconvert"
+            )
+        if min(accumulation_time, warmth, m1 * warmth, t1) <= 0:
+            raise InputError(f"{self._path}: frame {number}: its calibration or accumulation time is impossible")
+        mz = (delay - m0, time_step, math.sqrt(1e12 / (m1 * warmth)), m2 / warmth, mz_offset)
+        voltage_step = (t3 - t2) / t1
+        mobility = (t2 - voltage_step * (t4 + t0), voltage_step, t6, t7)
+        scan_mode, kind, offset, scans, points = map(int, whole)
+        calibration = (*mz, *mobility, accumulation_time)
+        return Frame(number, time, bool(is_negative), scan_mode, kind, offset, scans, points, calibration)

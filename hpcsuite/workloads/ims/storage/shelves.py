@@ -1,0 +1,90 @@
+"""Where segments lie: in the raw file, or in parcels. Either is read many ranges at a time."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcsuite.errors import InputError
+from hpcsuite.sequences.byte_source import unreadable
+from hpcsuite.workloads.contract import Context
+from hpcsuite.workloads.ims.storage.programs import WINDOWS
+from hpcsuite.workloads.parcels import Ticket, first_rows
+
+_BYTES_WORTH_A_THREAD = 1 << 17
+_BYTES_AS_DEAR_AS_A_CALL = 1 << 13
+_IN_MEMORY, _ELSEWHERE = -1, -2
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """In bytes: so many from each offset go to each place."""
+
+    offsets: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    places: NDArray[np.int64]
+
+    def chosen(self, which: NDArray[np.bool_]) -> "Ranges":
+        return Ranges(self.offsets[which], self.sizes[which], self.places[which])
+
+    @property
+    def grain(self) -> int:
+        return max(1, _BYTES_WORTH_A_THREAD // (int(self.sizes.mean()) + _BYTES_AS_DEAR_AS_A_CALL))
+
+
+class Shelf(Protocol):
+    def gather(self, context: Context, ranges: Ranges, into: NDArray[np.uint8]) -> None:
+        """There is at least one range, and none is empty."""
+
+
+@dataclass(frozen=True)
+class FileShelf:
+    path: Path
+
+    def gather(self, context: Context, ranges: Ranges, into: NDArray[np.uint8]) -> None:
+        faults = np.zeros(len(ranges.sizes), np.int32)
+        try:
+            with self.path.open("rb", 0) as file:
+                arguments = file.fileno(), ranges.offsets, ranges.sizes, ranges.places, into, faults
+                context.host().module(WINDOWS).launch("read_ranges", len(faults), *arguments, grain=ranges.grain)
+            if (code := int(faults.max())) > 0:
+                raise OSError(code, os.strerror(code))
+        except OSError as error:
+            raise unreadable(str(self.path), error) from None
+        if faults.any():
+            raise InputError(f"{self.path}: the file shrank while it was read")
+
+
+class ParcelShelf:
+    """Offsets count through the parcels end to end. No range reaches from one into the next."""
+
+    def __init__(self, tickets: Sequence[Ticket], row_bytes: int) -> None:
+        self._tickets = tuple(tickets)
+        self._starts = np.array(first_rows(tickets)) * row_bytes
+
+    def gather(self, context: Context, ranges: Ranges, into: NDArray[np.uint8]) -> None:
+        parcel_of_range = self._starts.searchsorted(ranges.offsets, "right") - 1
+        within = ranges.offsets - self._starts[parcel_of_range]
+        parcels, which = np.unique(parcel_of_range, return_inverse=True)
+        files: dict[Path, int] = {}
+        homes, bases = np.array([self._home(context, self._tickets[parcel], files) for parcel in parcels]).T[:, which]
+        located = Ranges(bases + within, ranges.sizes, ranges.places)
+        for path, home in files.items():
+            FileShelf(path).gather(context, located.chosen(homes == home), into)
+        if len((near := located.chosen(homes == _IN_MEMORY)).sizes):
+            arguments = near.offsets, near.sizes, near.places, into
+            context.host().module(WINDOWS).launch("copy_ranges", len(near.sizes), *arguments, grain=near.grain)
+        for far in np.flatnonzero(homes == _ELSEWHERE):
+            place = into[ranges.places[far] :][: ranges.sizes[far]]
+            context.fetch_into(self._tickets[parcel_of_range[far]], int(within[far]), place)
+
+    @staticmethod
+    def _home(context: Context, ticket: Ticket, files: dict[Path, int]) -> tuple[int, int]:
+        found = context.locate(ticket)
+        if isinstance(found, Path):
+            return files.setdefault(found, len(files)), ticket.offset
+        return (_ELSEWHERE, 0) if found is None else (_IN_MEMORY, found.ctypes.data)

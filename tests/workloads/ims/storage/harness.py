@@ -1,0 +1,106 @@
+"""Runs an Ingest's stages on a table of points in memory, and reads a run back whole."""
+
+import contextlib
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpcsuite.backend.cpu import CpuBackend
+from hpcsuite.driver.store import MemoryStore
+from hpcsuite.workloads.contract import Stage
+from hpcsuite.workloads.ims.run import STRIP
+from hpcsuite.workloads.ims.spectra import Channel, Extent, Spectra
+from hpcsuite.workloads.ims.storage import Ingest
+from hpcsuite.workloads.ims.storage.grids import Grids
+from hpcsuite.workloads.parcels import Catalog
+
+CHANNELS = (Channel(1, "MS1", "ms"), Channel(2, "MS2 a", "ms"), Channel(2, "MS2 b", "ms"), Channel(3, "MS3", ""))
+ROW = np.dtype([("channel", "i4"), ("time", "f8"), ("mz", "f8"), ("drift", "f4"), ("intensity", "f4")])
+
+
+def table(**columns):
+    rows = np.zeros(len(columns["mz"]), ROW)
+    rows["intensity"] = 1
+    for name, values in columns.items():
+        rows[name] = values
+    return rows
+
+
+@dataclass
+class TableSource:
+    """Its own Origin too. A place is a row. With `ends`, each look finds it grown to the next."""
+
+    rows: np.ndarray
+    bytes_per_place: float = 1.0
+    ends: list = field(default_factory=list)
+    is_closed: bool = True
+    name = "table"
+
+    def stages(self, catalog):
+        yield from ()
+        return lambda _: self
+
+    def extent(self):
+        return Extent(self.ends.pop(0), False) if self.ends else Extent(len(self.rows), self.is_closed)
+
+    def read(self, host, places, most_bytes):
+        for at in places[:: most_bytes // 16]:
+            rows = self.rows[at : min(at + most_bytes // 16, places.stop)]
+            firsts = np.flatnonzero(np.append(True, (np.diff(rows["time"]) != 0) | (np.diff(rows["channel"]) != 0)))
+            points = (rows[name].copy() for name in ("mz", "drift", "intensity"))
+            yield Spectra(
+                CHANNELS, rows["channel"][firsts], rows["time"][firsts], np.append(firsts, len(rows)), *points
+            )
+
+    def notices(self):
+        return []
+
+
+class Rank:
+    """A Context."""
+
+    backend = CpuBackend(threads=2)
+    reading = contextlib.nullcontext
+
+    def __init__(self, budget=1 << 28, store=None, must_fetch=False):
+        self.budget, self.store, self.notices = budget, store or MemoryStore(), []
+        self.fetch_into = self.store.fetch_into
+        self.locate = (lambda _: None) if must_fetch else self.store.locate
+
+    def host(self):
+        return self.backend
+
+    def check_stop(self):
+        pass
+
+    def progresses(self, source, grids=None, **options):
+        catalog, names = Catalog(), set()
+        for step in Ingest(source, grids or Grids(), **options).stages(catalog):
+            if not isinstance(step, Stage):
+                yield step
+                continue
+            assert step.name not in names
+            names.add(step.name)
+            self.notices += step.notices
+            compute = step.start(self)
+            catalog.add(step.name, {unit: list(map(self._saved, compute(unit))) for unit in range(step.units)})
+
+    def run(self, rows, grids=None, bytes_per_place=1.0, **options):
+        (progress,) = self.progresses(TableSource(rows, bytes_per_place), grids, **options)
+        assert progress.is_complete
+        return progress.run
+
+    def _saved(self, parcel):
+        ticket = self.store.append(parcel)
+        return ticket._replace(facts=json.loads(json.dumps(ticket.facts)))
+
+    def cells(self, run, stream=0):
+        """[point]: the frames, mass cells, drift cells and counts."""
+        own = run.streams[stream]
+        frames, strips = np.arange(len(own.times)), range(own.masses[0] // STRIP, own.masses[-1] // STRIP + 1)
+        census, points = run.census(self, stream, frames, strips), run.window(self, stream, frames, strips).points
+        frame, strip = np.divmod(np.repeat(np.arange(census.size), census.ravel()), len(strips))
+        masses = (strip + strips.start) * STRIP + points["mass"] % STRIP
+        assert np.array_equal(masses % 65536, points["mass"]) and len(points) == own.points
+        return frame, masses, points["drift"].astype(int), points["count"]

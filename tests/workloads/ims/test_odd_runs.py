@@ -1,0 +1,75 @@
+"""Runs that the generator does not make, written with NumPy alone."""
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.workloads.ims.dense import gaussian
+from tests.workloads.ims.runs import detect, table
+
+WIDTHS = (8, 6, 5)
+VOLUME = np.prod(1.0645 * np.array(WIDTHS))
+
+
+def points_of(counts, times=None):
+    frame, mass, drift = np.nonzero(counts)
+    time = frame * 1.0 if times is None else times[frame]
+    return {"time_s": time, "mz": (20 + 2e-4 * mass) ** 2, "drift_ms": 0.1 * drift, "intensity": counts[counts != 0]}
+
+
+def search(tmp_path, columns):
+    with h5py.File(tmp_path / "points.h5", "w") as file:
+        file.update(columns)
+    return detect(tmp_path / "points.h5")
+
+
+def counted(shape, heights, baseline=0.005):
+    """Ions every 100 m/z cells, in the middle of time and drift."""
+    ions = [gaussian(shape, (shape[0] / 2, 50 + 100 * k, shape[2] / 2), WIDTHS, own) for k, own in enumerate(heights)]
+    return np.random.default_rng(0).poisson(sum(ions) + baseline).astype(float)
+
+
+def test_survey_scans_may_slow_down_while_ions_elute(tmp_path):
+    kept = np.concatenate([np.arange(60), np.arange(60, 180, 6), np.arange(180, 240)])
+    ions = sum(gaussian((240, 300, 24), (121, 50 + 100 * k, 12), (32, 6, 5), 20 * 30**k) for k in range(3))
+    result = search(tmp_path, points_of(np.random.default_rng(0).poisson(ions[kept] + 0.005), kept / 4))
+    assert result["peaks4d/time"] == pytest.approx([121 / 4] * 3, abs=0.5)
+    assert result["streams/gain"] == pytest.approx(1, abs=0.1)
+
+
+def test_a_giant_ion_hides_no_weak_one(tmp_path):
+    heights = table(search(tmp_path, points_of(counted((50, 200, 24), [12, 4e9]))))["intensity"]
+    assert np.sort(heights) == pytest.approx([12, 4e9], rel=0.1)
+
+
+def test_a_flat_baseline_is_neither_gain_nor_width_nor_area(tmp_path):
+    result = search(tmp_path, points_of(counted((50, 200, 44), [100, 200], baseline=30)))
+    assert result["streams/gain"] == pytest.approx(1, abs=0.3)
+    assert result["streams/drift_fwhm"] == pytest.approx(0.5, rel=0.1)
+    assert np.sort(result["peaks4d/area"]) / VOLUME == pytest.approx([100, 200], rel=0.3)
+
+
+def test_a_wild_drift_value_leaves_the_grid_as_it_is(tmp_path):
+    columns = points_of(counted((50, 100, 24), [500]))
+    columns["drift_ms"][7] = 2000
+    assert search(tmp_path, columns)["peaks4d/drift"] == pytest.approx([1.2], abs=0.01)
+
+
+def test_one_drift_value_will_do(tmp_path):
+    assert len(search(tmp_path, points_of(counted((50, 100, 1), [500])))["peaks3d/mz"]) == 1
+
+
+def test_centroids_that_scatter_give_one_peak_for_each_ion(tmp_path):
+    random, frames = np.random.default_rng(0), np.arange(40.0)[:, None]
+    masses = np.sort(random.uniform(300, 900, 30))
+    counts = random.poisson(1e4 * np.exp2(-4 * ((frames - random.uniform(15, 25, 30)) / 8) ** 2))
+    mz = masses * random.normal(1, 8e-6, counts.shape)
+    columns = {"time_s": frames.repeat(30), "mz": mz.ravel(), "intensity": counts.ravel()}
+    assert np.sort(search(tmp_path, columns)["peaks3d/mz"]) == pytest.approx(masses, rel=2e-5)
+
+
+def test_a_lone_strong_ion_tells_its_own_tailing(tmp_path):
+    late = np.arange(60)[:, None, None] > 30
+    ion = np.where(late, *(gaussian((60, 100, 24), (30, 50, 12), (width, 6, 5), 1e4) for width in (9.1, 7)))
+    result = search(tmp_path, points_of(np.random.default_rng(0).poisson(ion)))
+    assert result["peaks4d/time"] == pytest.approx([30], abs=0.2)

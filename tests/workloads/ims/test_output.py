@@ -1,0 +1,101 @@
+"""The CSV exports, the live CSV file and the plot."""
+
+import csv
+import io
+
+import h5py
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from hpcsuite.errors import InputError
+from hpcsuite.workloads.ims.output import EXPORTS
+from hpcsuite.workloads.ims.output.plot import draw
+from hpcsuite.workloads.ims.settings import Follow
+from tests.workloads.ims.linking_rig import NO_3D, NO_4D, Rig, crowd, made_up_stream
+
+NAMES = ["MS1", 'MS2 "a", 400-425']
+
+
+def result_of(unit, peaks3d, peaks4d):
+    rig, tuned = Rig(), [made_up_stream(number, name, unit) for number, name in enumerate(NAMES)]
+    rig.link(tuned, [part for each in tuned for part in rig.detected(each, peaks3d, peaks4d if unit else NO_4D)])
+    file = h5py.File(io.BytesIO(), "w")
+    for name, attributes in rig.linking.annex().attributes.items():
+        file.create_dataset(name, data=rig.store.arrays[name]).attrs.update(attributes)
+    group = file["ims"]
+    group["streams/name"], group["streams/drift_unit"] = NAMES, [unit] * 2
+    overview, lit = group.create_group("overview"), len(peaks3d) > 0
+    overview.attrs["stream"] = 1
+    overview["time"], overview["mz"] = np.linspace(100, 900, 5), np.linspace(500, 508, 7)
+    overview["time_mz"] = np.arange(24.0).reshape(4, 6) * lit
+    if unit:
+        overview["drift"], overview["mz_drift"] = np.linspace(0.6, 1.6, 4), np.ones((6, 3)) * lit
+    for axis in ("time", "mz", "drift")[: (2 + bool(unit)) * lit]:
+        overview[f"profiles/{axis}"] = [[1.0, 2, 3], [0, 5, 1]]
+    return group
+
+
+def exported(group, form):
+    stream = io.BytesIO()
+    EXPORTS[form](group, stream)
+    return stream.getvalue().decode()
+
+
+def assert_lines_show(text, table, names=NAMES):
+    header, *rows = csv.reader(io.StringIO(text))
+    assert len(rows) == len(table["time"])
+    for name, fields in zip(header, zip(*rows, strict=True), strict=bool(rows)):
+        if name == "stream":
+            assert list(fields) == [names[number] for number in table[name][:]]
+        else:
+            tolerance = {"rtol": 1e-5} if name in ("intensity", "area") else {"atol": 1e-6 if "mz" in name else 1e-3}
+            np.testing.assert_allclose([float(field or "nan") for field in fields], table[name][:], **tolerance)
+    assert "nan" not in text
+    return header
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+@pytest.mark.parametrize("unit", ["", "Vs/cm^2"])
+def test_exports_and_plot(unit, is_empty):
+    group = result_of(unit, *((NO_3D, NO_4D) if is_empty else crowd(0)))
+    for form, table in {"csv": group["peaks4d" if unit else "peaks3d"], "csv3d": group["peaks3d"]}.items():
+        assert set(assert_lines_show(exported(group, form), table)) == set(table)
+
+    figure = Figure(layout="constrained", dpi=30)
+    draw(group, figure)
+    figure.savefig(io.BytesIO(), format="png")
+    table = group["peaks4d" if unit else "peaks3d"]
+    own = np.flatnonzero(table["stream"][:] == 1)
+    assert figure.get_suptitle() == f"{NAMES[1]}: {len(own):,} peaks"
+    strongest = own[np.argsort(-table["intensity"][:][own])[:400]]
+    (time_map,) = (panel for panel in figure.axes if panel.get_ylabel() == "m/z")
+    assert set(time_map.collections[-1].get_offsets()[:, 1].tolist()) == set(table["mz"][:][strongest])
+
+
+@pytest.mark.parametrize("unit", ["", "ms"])
+def test_the_live_file_gets_each_peak_once(tmp_path, unit):
+    path, tuned, (peaks3d, peaks4d) = tmp_path / "live.csv", made_up_stream(unit=unit), crowd(0)
+    path.write_text("stream,time,mz,drift,intensity,area,charge\n" + "of an earlier run\n" * 9999)
+    rig, texts = Rig(follow=Follow(peaks=str(path))), []
+    rig.repeats = 2
+    detected = rig.detected(tuned, peaks3d, peaks4d if unit else NO_4D, cuts=[80, 160, 240, 320])
+    for count in range(2, 6):
+        rig.link([tuned], detected[:count], is_complete=False)
+        texts.append(path.read_text())
+        if count == 3:
+            path.unlink()
+    tables, text = rig.link([tuned], detected), path.read_text()
+    assert all(text.startswith(part) and part.endswith("\n") for part in texts)
+    assert len({*texts, text}) == 5
+    prefix = "peaks4d/" if unit else "peaks3d/"
+    table = {name.removeprefix(prefix): values for name, values in tables.items()}
+    assert_lines_show(text, {"drift": np.full(len(table["time"]), np.nan)} | table)
+
+
+def test_the_live_file_replaces_no_other_kind_of_file(tmp_path):
+    (path := tmp_path / "run.csv").write_text("time,mz,intensity\n1,2,3\n")
+    rig, tuned = Rig(follow=Follow(peaks=str(path))), made_up_stream()
+    with pytest.raises(InputError, match="will not be replaced"):
+        rig.link([tuned], rig.detected(tuned, *crowd(0)))
+    assert path.read_text() == "time,mz,intensity\n1,2,3\n"

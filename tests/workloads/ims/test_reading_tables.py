@@ -1,0 +1,144 @@
+import contextlib
+import re
+
+import h5py
+import numpy as np
+import pytest
+
+from hpcsuite.errors import InputError
+from hpcsuite.workloads.ims.readers import is_text, open_source
+from tests.workloads.ims.reading_rig import HOST, batches_of, mutated, opened, points_in, points_of
+
+CLEAN = "rt_min,drift_ms,mz,intensity\n0.5,2.25,100.125,7\n0.5,0,1.5e2,0\n2,3,99,-1.5\n"
+POINTS = [("MS1", "ms", 30, 100.125, 2.25, 7), ("MS1", "ms", 30, 150, 0, 0), ("MS1", "ms", 120, 99, 3, -1.5)]
+COLUMNS = {
+    "retention_time": [0.5, 0.5, 2],
+    "mz": [100.125, 150, 99],
+    "drift_time": [2.25, 0, 3],
+    "intensity": [7, 0, -1.5],
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.strip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "  \t "),
+        CLEAN.replace(",", " , ").upper(),
+        CLEAN.replace(",", ";").replace(".", ","),
+        re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
+        CLEAN.replace("\n", ',"a, ""b""",\n'),
+        "Run 7\n# mz and intensity\n\n" + CLEAN.replace("\n", "\n\n,,,\n# a note\n"),
+        "# " + CLEAN,
+        CLEAN.replace("rt_min,drift_ms,mz", "Retention Time (min),Drift time [ms],m/z"),
+        CLEAN.replace("rt_min,drift_ms", "retention_time,drift_time"),
+    ],
+)
+def test_spellings_and_splits(text):
+    assert points_of(opened(text)).tolist() == POINTS
+    assert points_of(opened(text), range(len(text))).tolist() == POINTS
+
+
+def test_spectra_are_runs_of_one_time_and_level():
+    source = opened("time,MS level,1/K0,mz,intensity\n1,1,.5,9,1\n1,1,.5,8,1\n1,2,.5,9,1\n0,1,.5,9,1\n")
+    (batch,) = batches_of(source)
+    assert [own.tolist() for own in (batch.starts, batch.time, batch.channel)] == [[0, 2, 3, 4], [1, 1, 0], [0, 1, 0]]
+    assert batch.channels[1].drift_unit == "Vs/cm^2"
+    assert "'time' is taken as seconds" in source.notices()[0]
+
+
+def test_numbers_are_rounded_as_python_does():
+    random = np.random.default_rng(0)
+    texts = [
+        f"{value:{random.choice(['.17g', '.3e', '.18e', '.9g'])}}" for value in 10 ** random.uniform(-30, 30, 9000)
+    ]
+    source = opened("rt_s,mz,intensity\n" + "".join(f"1,{text},1\n" for text in texts))
+    assert points_of(source, [77_777], 400_000)["mz"].tolist() == list(map(float, texts))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", " the file is empty"),
+        ("1,2,3\n", " the file is not mzML, and no line"),
+        ("\nmz,intensity\n1,2\n", "2: no column has the retention time"),
+        (CLEAN.replace("drift_ms", "mobility"), "1: the column 'mobility' has no known unit"),
+        (CLEAN.replace("drift_ms", "M/Z"), "1: the columns 'M/Z' and 'mz' mean the same"),
+        (CLEAN + "\n1,2,NaN,4\n", "6: mz must be a finite number.*'NaN'"),
+        (CLEAN + "1,2,0,4\n", "5: mz must be positive"),
+        (CLEAN + "1,2,3,1e50\n", "5: intensity must be finite"),
+        (CLEAN + "1,2,3\n", "5: the row has 3 fields"),
+        (CLEAN + "1,2,3,4,5\n", "5: the row has 5 fields"),
+        (CLEAN + '1,2,3,"4\n', "5: a quote"),
+        (CLEAN.replace(",", ";") + "1;2;3;1,234\n", "5: intensity must be a finite number like 12.5"),
+        ("rt_s,mz,intensity,ms_level\n1,2,3,1.5\n", "2: ms_level must be a whole number"),
+        (CLEAN.encode("utf-16"), " the file is in UTF-16"),
+    ],
+)
+def test_faults(text, message):
+    with pytest.raises(InputError, match=f"^run:{message}"):
+        points_of(opened(text))
+
+
+def test_damage_is_an_input_error_or_harmless():
+    random = np.random.default_rng(3)
+    for _ in range(600):
+        with contextlib.suppress(InputError):
+            points = points_of(opened(mutated(CLEAN.encode(), random, b',;"\r\n\t #.e-09\xff')), [40])
+            assert (points["mz"] > 0).all()
+
+
+def test_following(tmp_path):
+    path = tmp_path / "run.csv"
+    path.touch()
+    source, done, batches = open_source(path, following=True), 0, []
+    for size in range(len(CLEAN) + 1):
+        path.write_text(CLEAN[:size])
+        extent = source.extent()
+        assert not extent.is_complete
+        batches += source.read(HOST, range(done, extent.end), 1 << 20)
+        done = extent.end
+    assert points_in(batches).tolist() == POINTS
+
+
+def hdf5_file(folder, datasets):
+    with h5py.File(folder / "run", "w") as file:
+        file.update(datasets)
+    return folder / "run"
+
+
+def test_hdf5_layouts(tmp_path):
+    for datasets in (COLUMNS, {"a/points": np.rec.fromarrays(list(COLUMNS.values()), names=list(COLUMNS))}):
+        assert points_of(open_source(hdf5_file(tmp_path, datasets)), [1]).tolist() == POINTS
+    path = hdf5_file(tmp_path, {f"ms{level}/{name}": COLUMNS[name] for name in COLUMNS for level in (1, 2)})
+    assert points_of(open_source(path), [2, 4]).tolist() == POINTS + [("MS2", *point[1:]) for point in POINTS]
+    assert not is_text(path)
+
+
+@pytest.mark.parametrize(
+    ("datasets", "message"),
+    [
+        ({"x": [1]}, "no group or compound dataset"),
+        (COLUMNS | {"intensity": [1]}, "intensity must be a list of numbers as long"),
+        (COLUMNS | {"drift_time": [1, np.nan, 1]}, r"/\[1\]: drift_time must be finite"),
+        ({f"{group}/{name}": COLUMNS[name] for name in COLUMNS for group in "ab"}, "/a and /b are both"),
+    ],
+)
+def test_hdf5_faults(tmp_path, datasets, message):
+    with pytest.raises(InputError, match=message):
+        points_of(open_source(hdf5_file(tmp_path, datasets)))
+
+
+def test_hdf5_of_pandas_or_cut_short(tmp_path):
+    path = hdf5_file(tmp_path, {"ms1/table": [1]})
+    with h5py.File(path, "a") as file:
+        file["ms1"].attrs["pandas_type"] = "frame_table"
+    with pytest.raises(InputError, match=r"read_hdf\(.*'/ms1'\)"):
+        open_source(path)
+    path.write_bytes(path.read_bytes()[:999])
+    with pytest.raises(InputError, match="truncated"):
+        open_source(path)
