@@ -10,9 +10,10 @@ import numpy as np
 from hpcsuite.backend import Array, Program
 from hpcsuite.workloads.scattering import programs
 from hpcsuite.workloads.scattering.bodies import Body, ClosedBody, Polyhedron
-from hpcsuite.workloads.scattering.programs import CLUSTER, GRID_COLUMNS, GRID_ROWS
+from hpcsuite.workloads.scattering.programs import CLUSTER, GRID_ROWS
+from hpcsuite.workloads.scattering.quadrature import gauss_rule
 from hpcsuite.workloads.scattering.workspace import Workspace
-from hpcsuite.workloads.tiling import divide_up
+from hpcsuite.workloads.tiling import divide_up, even_size
 
 # Single precision rounds a phase of 200 by about 1e-5.
 _TYPICAL_SINGLE_PHASE, _LARGEST_SINGLE_PHASE = 200, 1e5
@@ -72,8 +73,7 @@ class ClosedForm(Amplitudes):
         self._geometry = np.concatenate([body.rotation.T.ravel(), body.half_sizes])
         self.cost = 100
         if body.form == "cone":
-            nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_POINTS)
-            self._geometry = np.concatenate([self._geometry, (nodes + 1) / 2, weights / 2])
+            self._geometry = np.concatenate([self._geometry, gauss_rule(_GAUSS_POINTS)])
             self.cost *= _GAUSS_POINTS * (1 + largest_q * body.radius / 10)
 
     def programs(self) -> list[Program]:
@@ -107,18 +107,15 @@ class SurfaceSum(Amplitudes):
         if self._on_grid and points.shape and count // max(points.shape) >= GRID_ROWS - 1:
             column_axis = int(np.argmax(points.shape))
             columns = points.shape[column_axis]
-            items = divide_up(count // columns, GRID_ROWS) * divide_up(columns, GRID_COLUMNS)
-            module, kernel, where = (
-                backend.module(self._on_grid),
-                "sum_on_grid",
-                [points.axes, *points.shape, column_axis],
-            )
+            module, kernel = backend.module(self._on_grid), "sum_on_grid"
+            items = divide_up(count // columns, module.size("ROWS")) * divide_up(columns, module.size("COLUMNS"))
+            where = [points.axes, *points.shape, column_axis]
 
         batch = min(
             len(self._body.clusters.fields), max(1, workspace.batch_bytes // self._body.clusters.fields[0].nbytes)
         )
         segments = min(batch, divide_up(backend.items_to_fill, items), 1 + workspace.working_bytes // 2 // (16 * count))
-        segments = divide_up(batch, divide_up(batch, segments))  # all of nearly one length
+        segments = even_size(batch, segments)
         sums = backend.zeros([segments, count], np.complex128)
         for triangles in self._batches(workspace, batch):
             grain = max(1, 4096 * segments // triangles[-1])

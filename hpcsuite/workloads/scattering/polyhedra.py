@@ -11,7 +11,7 @@ from hpcsuite.workloads.scattering.shapes import GratingLine, Prism, Pyramid4
 
 def pyramid4(shape: Pyramid4) -> Solid:
     square = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) / 2
-    return _lofted(_at_height(square * shape.base_edge, 0), _at_height(square * shape.top_edge(), shape.height))
+    return _lofted(_at_height(square * shape.base_edges(), 0), _at_height(square * shape.top_edges(), shape.height))
 
 
 def prism(shape: Prism) -> Solid:

@@ -5,9 +5,8 @@ from pathlib import Path
 from hpcsuite.backend import Program
 
 CLUSTER = 256
-GRID_ROWS, GRID_COLUMNS = 4, 8
+GRID_ROWS = 4
 TABLE_HEAD = 3
-PRODUCT_ROWS, PRODUCT_VECTORS = 4, 2
 FORMS = ("box", "ellipsoid", "cylinder", "cone")
 
 
@@ -26,7 +25,7 @@ def surface_sum(double: bool, exact: bool, near_origin: bool = False, complex_q:
 
 def centroid_grid(double: bool) -> Program:
     program = _program("centroid_grid", double).define(RESIDENT_BLOCKS=2 if double else 3)
-    return program.define(CLUSTER=CLUSTER, EXACT=0, ROWS=GRID_ROWS, COLUMNS=GRID_COLUMNS)
+    return program.define(CLUSTER=CLUSTER, EXACT=0).tunable(ROWS=(GRID_ROWS, 2, 8), COLUMNS=(8, 2, 4, 16))
 
 
 def closed_form(form: str, complex_q: bool = False) -> Program:
@@ -38,7 +37,7 @@ def grid(double: bool) -> Program:
 
 
 def interpolation(double: bool) -> Program:
-    return _program("interpolation", double).define(TABLE_HEAD=TABLE_HEAD, ROWS=PRODUCT_ROWS, VECTORS=PRODUCT_VECTORS)
+    return _program("interpolation", double).define(TABLE_HEAD=TABLE_HEAD).tunable(ROWS=(4, 2, 8), VECTORS=(2, 1))
 
 
 def all_programs() -> list[Program]:

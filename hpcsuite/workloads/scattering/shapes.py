@@ -82,14 +82,19 @@ class Box:
 class Pyramid4:
     type: ClassVar[str] = "pyramid4"
     base_edge: Size
+    width: Size | None = None
+    """Along y, if the base is no square."""
     height: Size
     base_angle: WallAngle | None = None
 
     def __post_init__(self) -> None:
-        self.top_edge()
+        self.top_edges()
 
-    def top_edge(self) -> float:
-        return 2 * half_width_at(self.base_edge / 2, self.height, self.base_angle)
+    def base_edges(self) -> tuple[float, float]:
+        return self.base_edge, self.width or self.base_edge
+
+    def top_edges(self) -> list[float]:
+        return [2 * half_width_at(edge / 2, self.height, self.base_angle) for edge in self.base_edges()]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from hpcsuite.workloads.scattering import programs
 from hpcsuite.workloads.scattering.chebyshev import largest_modulus, nodes_and_weights
 from hpcsuite.workloads.scattering.formfactor.plan import Axes, Level, within
 from hpcsuite.workloads.scattering.formfactor.regions import Region
-from hpcsuite.workloads.scattering.programs import PRODUCT_ROWS, PRODUCT_VECTORS, TABLE_HEAD
+from hpcsuite.workloads.scattering.programs import TABLE_HEAD
 from hpcsuite.workloads.scattering.workspace import Workspace
 from hpcsuite.workloads.tiling import Box, Tiling, divide_up, round_up, shape_of, shrink_to_fit, start_of
 
@@ -49,8 +49,9 @@ class InterpolatedRegion(Region):
         self._keeps_points = [count == len(axis) for axis, count in zip(self.axes, level.nodes, strict=True)]
         self._scale = scale_of(axes, level)
         self._real = np.dtype(np.float64 if double else np.float32)
-        self._width = PRODUCT_VECTORS * self.backend.lanes(self._real)
         self._kernels = self.backend.module(programs.interpolation(double))
+        self._rows = self._kernels.size("ROWS")
+        self._width = self._kernels.size("VECTORS") * self.backend.lanes(self._real)
         self._fitted = cache(self._fit)
 
     def largest_patch(self, shape: Shape) -> Shape:
@@ -68,7 +69,7 @@ class InterpolatedRegion(Region):
             along_y = self._contracted(self._node_values(nodes), tables[1], y)
             length = along_y.shape[-1]
             along_x = self._contracted(along_y.reshape(1, len(nodes[0]), y * length), tables[0], x)
-            items = divide_up(x * y, PRODUCT_ROWS) * divide_up(z, self._width)
+            items = divide_up(x * y, self._rows) * divide_up(z, self._width)
             arguments = (
                 along_x,
                 length,
@@ -100,7 +101,7 @@ class InterpolatedRegion(Region):
     def _contracted(self, rows: Array, table: tuple[Array, int], count: int) -> Array:
         batches, node_count, length = rows.shape
         out = self.backend.empty([batches, count, length], self.dtype)
-        items = batches * divide_up(count, 2 * PRODUCT_ROWS) * (2 * length // self._width)
+        items = batches * divide_up(count, 2 * self._rows) * (2 * length // self._width)
         self._kernels.launch("contract_rows", items, rows, *table, node_count, count, length, out, grain=64)
         return out
 

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.contents import Shape
+from hpcsuite.workloads.balance import balanced_units
 from hpcsuite.workloads.contract import LARGEST_PIECE
 from hpcsuite.workloads.scattering.bodies import Body
 from hpcsuite.workloads.scattering.chebyshev import node_counts
 from hpcsuite.workloads.scattering.programs import GRID_ROWS
-from hpcsuite.workloads.tiling import divide_up, round_up
+from hpcsuite.workloads.tiling import divide_up, even_size, round_up
 
 Axes = Sequence[NDArray[np.float64]]
 
@@ -33,6 +34,7 @@ _INTERPOLATED_POINT = 50
 _LEVEL_COST = 2e7
 _CHEAP_POINT = 600  # such points take less time to compute than to write
 _SMALLEST_UNIT, _LARGEST_UNIT = 1e7, 1.6e10
+_WORK_OF_A_CORE_SECOND = 2e9
 _MOST_UNITS = 1 << 20
 
 
@@ -60,13 +62,13 @@ def within(axes: Axes, half_width: float) -> list[NDArray[np.float64]]:
     return [axis[np.abs(axis) < half_width] for axis in axes]
 
 
-def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bool) -> Plan:
+def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bool, cores: int) -> Plan:
     shape = tuple(map(len, axes))
-    direct = Plan(tile=_tile(shape, _unit_points(math.prod(shape), point_cost), double))
+    direct = Plan(tile=_tile(shape, _unit_points(math.prod(shape), point_cost, cores), double))
     if method == "direct" or (method == "auto" and point_cost <= _CHEAP_POINT):
         return direct
 
-    tile = _tile(shape, _unit_points(math.prod(shape), _INTERPOLATED_POINT), double)
+    tile = _tile(shape, _unit_points(math.prod(shape), _INTERPOLATED_POINT, cores), double)
     levels: list[tuple[float, Shape]] = []
     half_width = math.inf
     while len(levels) < _MOST_LEVELS and (points := math.prod(map(len, covered := within(axes, half_width)))):
@@ -83,7 +85,7 @@ def make_plan(body: Body, axes: Axes, point_cost: float, method: str, double: bo
         half_width = inner
     if not levels:
         return direct
-    per_unit = _unit_points(sum(math.prod(nodes) for _, nodes in levels), point_cost)
+    per_unit = _unit_points(sum(math.prod(nodes) for _, nodes in levels), point_cost, cores)
     tiled = (Level(half_width=width, nodes=nodes, tile=_tile(nodes, per_unit, double)) for width, nodes in levels)
     return Plan(tile=tile, levels=tuple(tiled), direct_half_width=half_width)
 
@@ -95,19 +97,20 @@ def _product_cost(shape: Shape, nodes: Shape, tile: Shape) -> float:
     return _PRODUCT_COST * per_tile * math.prod(shape) / (x * y * z)
 
 
-def _unit_points(points: int, point_cost: float) -> int:
+def _unit_points(points: int, point_cost: float, cores: int) -> int:
     """A small job has a few small units, and a large one many, each long enough to fill a GPU."""
     work = points * point_cost
-    return math.ceil(points / min(max(1.0, math.cbrt(work / _SMALLEST_UNIT), work / _LARGEST_UNIT), _MOST_UNITS))
+    fewest = max(1.0, balanced_units(work / _WORK_OF_A_CORE_SECOND, cores))
+    return math.ceil(points / min(max(fewest, math.cbrt(work / _SMALLEST_UNIT), work / _LARGEST_UNIT), _MOST_UNITS))
 
 
 def _tile(shape: Shape, points: int, double: bool) -> Shape:
     """Tiles have whole rows along z where they can, since those are written fastest."""
     nx, ny, nz = shape
     points = min(points, LARGEST_PIECE // (16 if double else 8))
-    x = min(points, divide_up(nx, divide_up(nx, _MOST_TILE_PLANES)))
+    x = min(points, even_size(nx, _MOST_TILE_PLANES))
     if x * ny * nz <= points:
         return min(nx, points // (ny * nz)), ny, nz
     y = points // (x * nz)
     y = y - y % GRID_ROWS if y >= GRID_ROWS else min(ny, max(y, divide_up(GRID_ROWS, x)))
-    return x, y, divide_up(nz, divide_up(nz, max(1, points // (x * y))))
+    return x, y, even_size(nz, max(1, points // (x * y)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from hpcsuite.backend import Program
 from hpcsuite.job import Job
+from hpcsuite.job.wording import sides_of
 from hpcsuite.result.contents import Annex, ArraySpec
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, Forecast, Stage, Workload
 from hpcsuite.workloads.parcels import Catalog
@@ -59,8 +60,8 @@ class FormFactor(Workload[Settings, Plan]):
                 )
         return notices
 
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return make_plan(self._body, self._axes, self._amplitudes[0][1].cost, self.settings.method, self._double)
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        return make_plan(self._body, self._axes, self._amplitudes[0][1].cost, self.settings.method, self._double, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         body, shape = self._body, self.settings.shape
@@ -69,12 +70,12 @@ class FormFactor(Workload[Settings, Plan]):
             details = f" of {body.clusters.triangle_count:,} triangles, {self.settings.rule} rule"
         method = plan.method
         if plan.levels:
-            method += f" from {_times(plan.levels[0].nodes)} nodes"
+            method += f" from {sides_of(plan.levels[0].nodes)} nodes"
         if len(plan.levels) > 1:
             method += f", and {sum(math.prod(level.nodes) for level in plan.levels[1:]):,} more around q = 0"
         return {
             "shape": f"{shape.type}{details}, volume {body.volume:.6g} nm^3",
-            "grid": f"{_times(self._shape)} points, {self.settings.precision} precision",
+            "grid": f"{sides_of(self._shape)} points, {self.settings.precision} precision",
             "method": method,
         }
 
@@ -138,7 +139,3 @@ class FormFactor(Workload[Settings, Plan]):
     @property
     def _dtype(self) -> str:
         return "complex128" if self._double else "complex64"
-
-
-def _times(shape: tuple[int, ...]) -> str:
-    return " x ".join(map(str, shape))

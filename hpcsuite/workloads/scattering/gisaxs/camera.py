@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from hpcsuite.workloads.scattering.gisaxs import programs
 from hpcsuite.workloads.scattering.gisaxs.frames import Beamlet, Frame
 from hpcsuite.workloads.scattering.gisaxs.media import SLOT_BYTES
 from hpcsuite.workloads.scattering.gisaxs.model import Model
-from hpcsuite.workloads.scattering.gisaxs.rays import PADDING
+from hpcsuite.workloads.scattering.gisaxs.rays import PADDING, Rays
 from hpcsuite.workloads.scattering.gisaxs.scene import Scene
 from hpcsuite.workloads.scattering.workspace import Workspace
-from hpcsuite.workloads.tiling import Box, Tiling, divide_up, shape_of, shrink_to_fit
+from hpcsuite.workloads.tiling import Box, Tiling, even_size, shape_of, shrink_to_fit
+
+Value = TypeVar("Value")
 
 _RAY_BYTES = 8 * (5 + 1 + 1 + 7)  # the ray, the total, S, and the sums over variants
 _GPU_PIXELS, _GPU_AMPLITUDE_BYTES = 1 << 20, 1 << 27
@@ -28,8 +31,27 @@ def ray_bytes(model: Model) -> int:
     return _RAY_BYTES + SLOT_BYTES * model.media.slot_count + 16
 
 
+class Latest:
+    """Keeps the last value made, for a camera whose model may differ from the one before in other parts only."""
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._value: Any = None
+
+    def get(self, key: object, make: Callable[[], Value]) -> Value:
+        if key != self._key:
+            self._key = self._value = None
+            self._value, self._key = make(), key
+        value: Value = self._value
+        return value
+
+
 class Camera:
-    def __init__(self, model: Model, workspace: Workspace, check_stop: Callable[[], None]) -> None:
+    def __init__(
+        self, model: Model, workspace: Workspace, check_stop: Callable[[], None], light: Latest | None = None
+    ) -> None:
+        """`light` is for a block's rays and waves."""
+        self._light = light
         self._model, self._workspace, self._check_stop = model, workspace, check_stop
         backend, room = workspace.backend, workspace.working_bytes
         on_gpu = backend.name == "gpu"
@@ -71,8 +93,15 @@ class Camera:
         model, workspace, backend, media = self._model, self._workspace, self._workspace.backend, self._model.media
         self._check_stop()
         shares = model.scan.beam.polarization_shares()
-        rays, factors = model.pixels.rays(backend, block, frame, beamlet, shares, media.through)
-        waves = media.waves(workspace, frame.colour, beamlet.wavelength, rays.sines)
+
+        def shine() -> tuple[Rays, Array, Array]:
+            rays, factors = model.pixels.rays(backend, block, frame, beamlet, shares, media.through)
+            return rays, factors, media.waves(workspace, frame.colour, beamlet.wavelength, rays.sines)
+
+        if self._light:
+            beam = frame, beamlet.wavelength, beamlet.weight, beamlet.direction.tobytes(), shares
+            key = model.pixels.detector, block, beam, media.through, media.table(frame.colour).tobytes()
+        rays, factors, waves = self._light.get(key, shine) if self._light else shine()
         of_materials, of_slots = media.densities(workspace, frame.colour, beamlet.wavelength)
         total = backend.zeros([rays.pitch], np.float64)
         scene = Scene(workspace, model.double, rays, waves, of_materials, self._check_stop)
@@ -89,4 +118,4 @@ def _rows_of(shape: tuple[int, ...], pixels: int) -> tuple[int, int]:
     """The shape of boxes with at most so many pixels: whole rows if they fit, and all of about one size."""
     rows, columns = shape
     most_rows, most_columns = max(1, pixels // columns), min(columns, pixels)
-    return divide_up(rows, divide_up(rows, most_rows)), divide_up(columns, divide_up(columns, most_columns))
+    return even_size(rows, most_rows), even_size(columns, most_columns)

@@ -34,7 +34,7 @@ class Curves:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes().values()))
 
-    def plan(self, on_gpu: bool) -> Plan:
+    def plan(self, on_gpu: bool, cores: int) -> Plan:
         return Plan(tile=(max(1, min(256, _ANGLES_IN_A_UNIT // self.shape[-1])), _ANGLES_IN_A_UNIT))
 
     def describe(self) -> str:

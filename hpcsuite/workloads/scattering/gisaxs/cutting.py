@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.job import SettingError
+from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.scattering.gisaxs.copies import Copies
 from hpcsuite.workloads.scattering.gisaxs.layers import Stack
 from hpcsuite.workloads.scattering.gisaxs.surfaces import Floats, Surface, faceted_cone, in_unit_cube, pieces_between
@@ -50,7 +51,7 @@ def overlaps(stack: Stack, lows: Floats, highs: Floats) -> Overlaps:
     first, counts = _layers_met(stack, lows, highs)
     _refuse_too_many(int(counts.sum()))
     bodies = np.repeat(np.arange(len(lows)), counts)
-    layers = np.arange(len(bodies)) + (first - np.cumsum(counts) + counts)[bodies]
+    layers = joined_ranges(first, counts)
     tops, bottoms = stack.bounds
     low, high = np.maximum(lows[bodies], bottoms[layers]), np.minimum(highs[bodies], tops[layers])
     return Overlaps(*(column[high > low] for column in (bodies, layers, low, high)))  # type: ignore[arg-type]

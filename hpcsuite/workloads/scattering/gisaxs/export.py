@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import h5py
@@ -14,6 +14,7 @@ from hpcsuite.job import format_bytes
 from hpcsuite.version import __version__
 from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.scattering.gisaxs import stored
+from hpcsuite.workloads.scattering.gisaxs.fit.export import write_parameters
 from hpcsuite.workloads.scattering.gisaxs.materials import HC
 
 _LARGEST_TIFF = 1 << 32
@@ -122,8 +123,21 @@ def _unless_tiff_holds_it(group: h5py.Group) -> str | None:
     return None
 
 
-EXPORTS: Mapping[str, Callable[[h5py.Group, BinaryIO], None]] = {
+def _write_parameters(group: h5py.Group, stream: BinaryIO) -> None:
+    write_parameters(group.parent["fit"], stream)
+
+
+def _unless_fitted(group: h5py.Group) -> str | None:
+    return (
+        None
+        if "fit" in group.parent
+        else "is of a job with no fit, so it has no CSV; export an image as tiff or edf, a curve as tsv"
+    )
+
+
+EXPORTS = {
     "tiff": Export(_write_tiff, (".tif", ".tiff"), is_binary=True, objection=_unless_tiff_holds_it),
     "edf": Export(_write_edf, (".edf",), is_binary=True, objection=_unless_image),
     "tsv": Export(_write_table, (".tsv", ".txt", ".dat"), objection=_unless_curve),
+    "parameters": Export(_write_parameters, (".csv",), objection=_unless_fitted),
 }

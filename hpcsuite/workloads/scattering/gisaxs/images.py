@@ -36,8 +36,8 @@ class Images:
     def shape(self) -> tuple[int, ...]:
         return *self.model.scan.shape, *self.model.pixels.shape
 
-    def plan(self, on_gpu: bool) -> Plan:
-        return image_plan(self.model, on_gpu)
+    def plan(self, on_gpu: bool, cores: int) -> Plan:
+        return image_plan(self.model, on_gpu, cores)
 
     def describe(self) -> str:
         pixels, frames = self.model.pixels, len(self.model.scan)

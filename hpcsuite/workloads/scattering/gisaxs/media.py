@@ -34,6 +34,13 @@ class Media:
         own = self.susceptibilities[colour, self.slots.stack.materials]
         return np.asarray(own if self.admixtures is None else own + self.admixtures @ self.susceptibilities[colour])
 
+    def table(self, colour: int) -> NDArray[np.float64]:
+        """The Layers of kernels/waves.cu."""
+        stack = self.slots.stack
+        values, (tops, bottoms) = self.of_layers(colour), stack.wave_bounds
+        columns = [values.real, values.imag, tops - bottoms, np.append(0, stack.roughness), self.slots.of_layers]
+        return np.stack([*columns, 0 * tops], 1)
+
     def densities(self, workspace: Workspace, colour: int, wavelength: float) -> tuple[Array, Array]:
         """Of scattering length, by material and by slot."""
 
@@ -47,14 +54,9 @@ class Media:
     def waves(self, workspace: Workspace, colour: int, wavelength: float, sines: Array) -> Array:
         """[slot, 6, pitch]"""
         backend, stack = workspace.backend, self.slots.stack
-
-        def layers() -> Array:
-            values, (tops, bottoms) = self.of_layers(colour), stack.wave_bounds
-            columns = [values.real, values.imag, tops - bottoms, np.append(0, stack.roughness), self.slots.of_layers]
-            return backend.upload(np.stack([*columns, 0 * tops], 1))
-
         waves = backend.empty([self.slot_count, 6, len(sines)], np.float64)
-        table = workspace.cache.get((self, colour), layers), len(stack), len(waves), 2 * math.pi / wavelength
+        layers = workspace.cache.get((self, colour), lambda: backend.upload(self.table(colour)))
+        table = layers, len(stack), len(waves), 2 * math.pi / wavelength
         lanes = backend.lanes(np.float64)
         backend.module(programs.WAVES).launch(
             "find_waves",

@@ -1,7 +1,7 @@
 """Tables of parts with one form, and their launches; see kernels/parts.h."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from hpcsuite.workloads.scattering.gisaxs.layers import Stack
 from hpcsuite.workloads.scattering.gisaxs.reach import Reach
 from hpcsuite.workloads.scattering.gisaxs.scene import Scene, real_type
 from hpcsuite.workloads.scattering.gisaxs.surfaces import Floats, Surface
+from hpcsuite.workloads.scattering.quadrature import gauss_rule
 from hpcsuite.workloads.tiling import divide_up
 
 TRIANGLE_COST = 1200
@@ -98,7 +99,8 @@ class Parts:
         """The Tables of kernels/forms.cu, with as many triangles at a time as fit."""
         real = real_type(scene.double)
         if not self._surfaces:
-            gauss = self._uploaded(scene, "gauss", _gauss(), real) if self._form in SUMMED_FORMS else unread
+            is_summed = self._form in SUMMED_FORMS
+            gauss = self._uploaded(scene, "gauss", gauss_rule(programs.GAUSS_POINTS), real) if is_summed else unread
             yield gauss, gauss, 0, 0
             return
         size = max(1, scene.workspace.batch_bytes // 2 // _TRIANGLE_BYTES)
@@ -114,10 +116,3 @@ class Parts:
     @cached_property
     def _triangles(self) -> Floats:
         return np.concatenate([surface.records() for surface in self._surfaces])
-
-
-@cache
-def _gauss() -> Floats:
-    """Nodes, then weights, on (0, 1)."""
-    nodes, weights = np.polynomial.legendre.leggauss(programs.GAUSS_POINTS)
-    return np.concatenate([(nodes + 1) / 2, weights / 2])

@@ -61,15 +61,17 @@ class Population:
 def populations_of(structure: Structure, key: str, forms: Forms, materials: MaterialTable) -> list[Population]:
     weights: list[Floats] = []
     bodies: list[Copies] = []
+    variant_count = body_count = 0
     for number, particle in enumerate(structure.particles):
         with within(f"{key}.particles.{number}"):
             variants = Variants(particle, forms, materials)
         if particle.weight == 0:
             continue  # it must not count among the heights that averaging spans
-        first = sum(map(len, weights))
         weights.append(variants.weights * particle.weight)
-        bodies += [replace(copies, variants=copies.variants + first) for copies in variants.bodies]
-        _refuse_too_many(sum(map(len, bodies)), key)
+        bodies += [replace(copies, variants=copies.variants + variant_count) for copies in variants.bodies]
+        variant_count += len(variants.weights)
+        body_count += sum(map(len, variants.bodies))
+        _refuse_too_many(body_count, key)
 
     order, shares = structure.order, np.concatenate(weights)
     population = Population(key, order, _rule_of(structure), 0, shares / shares.sum(), bodies)

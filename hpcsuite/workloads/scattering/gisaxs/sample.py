@@ -24,9 +24,10 @@ Cut = Sequence[tuple[Population, Sequence[Pieces]]]
 class Sample:
     """Errors have keys relative to the job."""
 
-    def __init__(self, settings: Settings, scan: Scan) -> None:
+    def __init__(self, settings: Settings, scan: Scan, forms: Forms | None = None) -> None:
+        """`forms` may hold the meshes and volumes that an earlier sample read."""
         self._settings = settings
-        table, forms = MaterialTable(scan.wavelengths), Forms()
+        table, forms = MaterialTable(scan.wavelengths), forms or Forms()
         stack = Stack.of(settings.layers, table)
         self.populations = [
             population

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.job import SettingError
 from hpcsuite.job.keys import split_key
+from hpcsuite.job.places import with_values
 from hpcsuite.job.wording import either, nearest_hint
 from hpcsuite.workloads.scattering.bodies import turn_about
 from hpcsuite.workloads.scattering.gisaxs.copies import THE_LAYER, Copies
@@ -50,7 +51,7 @@ class Variants:
 
         variants = np.arange(len(self.weights))
         origins = self._values("z", particle.z, variants)[:, None] * (0, 0, 1)
-        axes = _even_orientations(sizes[-1])[orientation] if particle.random_orientations else np.eye(3)
+        axes = even_orientations(sizes[-1])[orientation] if particle.random_orientations else np.eye(3)
         start = _Placement(variants, origins, axes * self._values("scale", particle.scale, variants)[:, None, None])
         self.bodies = list(self._bodies(particle, "", start, THE_LAYER))
 
@@ -103,12 +104,13 @@ class Variants:
     def _varied(self, shape: AnyShape, path: str, variants: NDArray[np.intp]) -> tuple[list[Form], NDArray[np.intp]]:
         """The distinct forms, and which of them each variant has."""
         keys = [key for key in self._samples if key.startswith(path)]
+        steps = [tuple(key.removeprefix(path).split(".")) for key in keys]
         forms, chosen = [], np.zeros(len(variants), np.intp)
         for key in keys:
             chosen = chosen * len(self._samples[key]) + self._places[key][variants]
         for values in itertools.product(*(self._samples[key].tolist() for key in keys)):
             try:
-                varied = _with(shape, {key.removeprefix(path): value for key, value in zip(keys, values, strict=True)})
+                varied = with_values(shape, dict(zip(steps, values, strict=True)))
             except SettingError as error:
                 sample = " and ".join(f"{key} = {value:g}" for key, value in zip(keys, values, strict=True))
                 raise SettingError("distributions", f"reach {sample}, where the shape's {error}") from None
@@ -143,15 +145,6 @@ def _numbers(value: Any, key: str) -> Iterator[tuple[str, float]]:
             yield from _numbers(getattr(value, name), f"{key}.{name}")
 
 
-def _with(settings: Any, values: dict[str, float]) -> Any:
-    """All at once, since a shape may be sound only with every change made."""
-    changes: dict[str, Any] = {}
-    for name in {key.partition(".")[0] for key in values}:
-        inner = {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{name}.")}
-        changes[name] = _with(getattr(settings, name), inner) if inner else values[name]
-    return dataclasses.replace(settings, **changes) if changes else settings
-
-
 def _check_sizes(values: Floats, key: str) -> None:
     low, high = (0.001, 179.999) if key.endswith("base_angle") else (0 if "undercut" in key else SMALLEST, LARGEST)
     if len(outside := values[(values < low) | (values > high)]):
@@ -164,7 +157,7 @@ def _body_count(item: Assembly | Core) -> int:
     return own * (len(item.positions) if isinstance(item, Member) else 1)
 
 
-def _even_orientations(count: int) -> Floats:
+def even_orientations(count: int) -> Floats:
     """[count, 3, 3], by a super-Fibonacci spiral (Alexa 2022, CVPR)."""
     steps = np.arange(count) + 0.5
     near, far = np.sqrt(steps / count), np.sqrt(1 - steps / count)

@@ -1,20 +1,23 @@
 """The gisaxs workload, as the driver sees it."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hpcsuite.backend import Program
 from hpcsuite.job import Job, SettingError
+from hpcsuite.job.wording import counted
 from hpcsuite.result.contents import Annex, ArraySpec, Formula
 from hpcsuite.workloads.contract import Forecast, Stage, Workload
+from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.formulas import formula_stage
 from hpcsuite.workloads.parcels import Catalog
 from hpcsuite.workloads.scattering.gisaxs import order, programs, response, roughness
 from hpcsuite.workloads.scattering.gisaxs.curves import Curves
 from hpcsuite.workloads.scattering.gisaxs.detectors import Specular
+from hpcsuite.workloads.scattering.gisaxs.expansion import expanded
 from hpcsuite.workloads.scattering.gisaxs.frames import Scan
 from hpcsuite.workloads.scattering.gisaxs.images import Images
 from hpcsuite.workloads.scattering.gisaxs.layers import roughness_notices
@@ -40,6 +43,15 @@ class Gisaxs(Workload[Settings, Plan]):
     settings_type = Settings
     plan_type = Plan
 
+    @classmethod
+    def for_job(cls, job: Job) -> Workload[Any, Any]:
+        job = expanded(job)
+        if job.section("fit") is None:
+            return cls(job)
+        from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
+
+        return GisaxsFit(job)
+
     def read_inputs(self, job: Job) -> list[str]:
         settings, dtype = self.settings, "float64" if self.settings.precision == "double" else "float32"
         self._scan = Scan(settings.beam, settings.sample)
@@ -57,7 +69,7 @@ class Gisaxs(Workload[Settings, Plan]):
             raise job.error("detector", f"has {pixels:.3g} pixels in all frames, and the limit is {_MOST_PIXELS:.0e}")
 
         variants = sum(len(population.weights) for population in sample.populations)
-        self._summary = f"{_counted(len(sample.stack), 'layer')}, {_counted(variants, 'kind')} of particle"
+        self._summary = f"{counted(len(sample.stack), 'layer')}, {counted(variants, 'kind')} of particle"
         doubts = roughness_notices(settings.layers)
         if isinstance(self._output, Images):
             doubts += self._output.doubts()
@@ -68,8 +80,8 @@ class Gisaxs(Workload[Settings, Plan]):
             doubts.append(SettingError("structures", "is missing, and no interface is diffuse, so nothing scatters"))
         return [*sample.notices, *(str(job.error(doubt.key, doubt.cause)) for doubt in doubts)]
 
-    def plan(self, budget: int, on_gpu: bool) -> Plan:
-        return self._output.plan(on_gpu)
+    def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        return self._output.plan(on_gpu, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:
         return {"sample": self._summary, "detector": f"{self._output.describe()}, {self.settings.precision} precision"}
@@ -113,24 +125,26 @@ class Gisaxs(Workload[Settings, Plan]):
 
     @staticmethod
     def all_programs() -> list[Program]:
-        return [program for owner in (programs, order, response, roughness) for program in owner.all_programs()]
+        from hpcsuite.workloads.scattering.gisaxs.fit import costs
+
+        return [program for owner in (programs, order, response, roughness, costs) for program in owner.all_programs()]
 
     @staticmethod
-    def exports() -> Mapping[str, Callable[["h5py.Group", BinaryIO], None]]:
+    def exports() -> Mapping[str, Export]:
         from hpcsuite.workloads.scattering.gisaxs.export import EXPORTS
 
         return EXPORTS
 
     @staticmethod
     def plot(group: "h5py.Group", figure: "Figure") -> None:
-        from hpcsuite.workloads.scattering.gisaxs.plot import draw
+        from hpcsuite.workloads.scattering.gisaxs import plot
+        from hpcsuite.workloads.scattering.gisaxs.fit import plot as fit_plot
 
-        draw(group, figure)
+        if "fit" in group.parent:
+            fit_plot.draw(group.parent["fit"], figure)
+        else:
+            plot.draw(group, figure)
 
     @property
     def _signal(self) -> str:
         return f"{self.name}/{self._output.signal}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

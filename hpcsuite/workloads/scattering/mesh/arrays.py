@@ -15,13 +15,6 @@ def offsets(sizes: Indices) -> Indices:
     return np.cumsum(sizes) - sizes
 
 
-def ranges(starts: Indices, sizes: Indices, step: int = 1) -> Indices:
-    """`sizes[i]` steps from `starts[i]`, for one i after the other."""
-    flat: Indices = np.repeat(starts - step * offsets(sizes), sizes)
-    flat += np.arange(0, step * len(flat), step)
-    return flat
-
-
 def runs(keys: Indices) -> tuple[Indices, Indices]:
     """The starts and sizes of the runs of equal keys."""
     is_start = np.ones(len(keys), bool)

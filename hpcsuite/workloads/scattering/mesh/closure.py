@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .arrays import Mask, dot, sums
-from .edges import Edges, find_edges
-from .faults import MeshFault, counted
-from .polygons import Polygons
-from .welding import weld
+from hpcsuite.job.wording import counted
+from hpcsuite.workloads.scattering.mesh.arrays import Mask, dot, sums
+from hpcsuite.workloads.scattering.mesh.edges import Edges, find_edges
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
+from hpcsuite.workloads.scattering.mesh.welding import weld
 
 SLIVER_WIDTH = 1e-9  # as a fraction of the face's length
 SLIVER_ROUNDS = 8

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Indices, Mask, runs
-from .polygons import Polygons
+from hpcsuite.workloads.scattering.mesh.arrays import Indices, Mask, runs
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,3 @@ def check_size(vertices: int = 0, triangles: int = 0, place: int | str | None = 
         raise MeshFault(f"{triangles:,} faces are past the limit of {MAX_TRIANGLES:,} triangles", place)
     if vertices > MAX_VERTICES:
         raise MeshFault(f"{vertices:,} vertices are past the limit of {MAX_VERTICES:,}", place)
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {plural or noun + 's'}"

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Indices, Mask, first, length, offsets, ranges, sums
-from .faults import MeshFault, check_size
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, first, length, offsets, sums
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault, check_size
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Polygons:
     def fan(self) -> tuple[NDArray[np.int32], Indices]:
         """The triangles (v0, vi, vi+1), less those that name a vertex twice, and the face of each."""
         face = np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes - 2)
-        second = ranges(self.starts + 1, self.sizes - 2)
+        second = joined_ranges(self.starts + 1, self.sizes - 2)
         a, b, c = self.corners[self.starts[face]], self.corners[second], self.corners[second + 1]
         proper = (a != b) & (b != c) & (c != a)
         return np.stack([a[proper], b[proper], c[proper]], axis=1, dtype=np.int32), face[proper]

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
-
-from .closure import close_surface
-from .faults import MeshFault
-from .formats import read_polygons
-from .orientation import orient
+from hpcsuite.workloads.scattering.mesh.closure import close_surface
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.formats import read_surface
+from hpcsuite.workloads.scattering.mesh.formats.facets import Facets
+from hpcsuite.workloads.scattering.mesh.orientation import orient
+from hpcsuite.workloads.scattering.mesh.rebuilding import rebuild
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,11 @@ class Solid:
 def read_solid(path: Path) -> Solid:
     """Read a mesh file, or raise an InputError that says where it is wrong."""
     try:
-        polygons, edges = close_surface(read_polygons(path))
+        if isinstance(surface := read_surface(path), Facets):
+            vertices, corners, doubts = rebuild(surface)
+            return Solid(vertices, corners, tuple(f"{path}: {doubt}" for doubt in doubts))
+        polygons, edges = close_surface(surface)
+        del surface  # a welded mesh is a copy
         turned, notices = orient(polygons, edges)
     except MeshFault as fault:
         raise InputError(fault.message(path)) from None

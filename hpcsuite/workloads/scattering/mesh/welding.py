@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Indices, Mask
-from .polygons import Polygons
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 
 def weld(polygons: Polygons) -> Polygons:

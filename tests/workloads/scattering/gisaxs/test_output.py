@@ -86,6 +86,7 @@ def test_a_curve_is_a_table_by_default(run, capfd):
     [
         (CURVE, ["-o", "a.tif"], "out.h5: holds a reflectivity curve, not an image; export tsv"),
         (CURVE, ["--format", "edf"], "not an image"),
+        (CURVE, ["-o", "a.csv"], "no fit, .* a curve as tsv"),
         ({}, ["-o", "a.tsv"], "holds an image, .*tiff or edf"),
         ({}, ["-o", "a.png"], "end it in .tif, .tiff or .edf, or give --format"),
         ({"values": 1e300, "dtype": "f8"}, ["-o", "a.tif"], "too large .*export edf"),
@@ -154,4 +155,5 @@ def test_a_scan_shows_its_first_frame_and_a_sorted_map(drawn):
     ],
 )
 def test_odd_results_are_drawn(drawn, result):
-    drawn(**result).savefig(io.BytesIO())
+    (figure := drawn(**result)).savefig(io.BytesIO())
+    assert any(panel.lines for panel in figure.axes)

@@ -130,4 +130,4 @@ def test_thousands_of_cavities_and_bodies(read):
     solid = read(off(join(box(-1, 25), *map(box, grid), *map(box, grid + 40))))
     assert volume(solid) == pytest.approx(25**3)
     assert len(solid.notices) == 1
-    assert "turned 1728 surfaces" in solid.notices[0]
+    assert "turned 1,728 surfaces" in solid.notices[0]

@@ -1,13 +1,12 @@
 """Hard discs and hard spheres in the Percus-Yevick approximation."""
 
 import math
-from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hpcsuite.workloads.scattering.gisaxs.order.formula import Correlation, Formula, packed
 from hpcsuite.workloads.scattering.gisaxs.order.programs import GAUSS_POINTS, SPHERE_TERMS
+from hpcsuite.workloads.scattering.quadrature import gauss_rule
 
 _THIRD_VIRIAL = 7 / 3 - 4 * math.sqrt(3) / math.pi
 _OVERLAP_AT_CONTACT = 2 / 3 - math.sqrt(3) / (2 * math.pi)
@@ -23,7 +22,7 @@ def hard_discs(radius: float, fraction: float, largest_q: float) -> Formula:
     slope = 3 * eta**2 / 8 * (8 * (1 - 2 * p) + (25 - 9 * p) * p * eta - (7 - 3 * p) * p * eta**2) / stiffness
     at_contact = 1 - 4 * eta * (1 - _OVERLAP_AT_CONTACT) + slope
     scale = -4 * eta * stiffness / (1 - eta) ** 3
-    numbers = packed([2 * radius], scale * np.array([at_contact, slope, -8 * eta / math.pi]), _gauss_rule())
+    numbers = packed([2 * radius], scale * np.array([at_contact, slope, -8 * eta / math.pi]), gauss_rule(GAUSS_POINTS))
     mean_cost = 150 * (GAUSS_POINTS + largest_q * radius)
     return Formula("hard_discs", numbers, mean_cost, (Correlation(4 * radius),))
 
@@ -39,9 +38,3 @@ def hard_spheres(radius: float, fraction: float) -> Formula:
         for k in range(SPHERE_TERMS)
     ]
     return Formula("hard_spheres", packed([2 * radius, constant, linear, cubic], series), 150)
-
-
-@cache
-def _gauss_rule() -> NDArray[np.float64]:
-    nodes, weights = np.polynomial.legendre.leggauss(GAUSS_POINTS)
-    return np.array([(nodes + 1) / 2, weights / 2])

@@ -27,7 +27,7 @@ def open_hdf5(place: str, source: Path | IO[bytes], dataset: str | None, resourc
     array = file[dataset if is_found else choose_array(place, _shapes(file), dataset)]
     place = f"{place}: dataset {dataset or array.name}"
     shape = volume_shape(place, array.shape or (), array.dtype)
-    _load_filters(array)
+    load_filters(array)
     return Stack(place, shape, _planes(array, shape))
 
 
@@ -42,7 +42,7 @@ def _shapes(file: h5py.File) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _load_filters(array: h5py.Dataset) -> None:
+def load_filters(array: h5py.Dataset) -> None:
     """Beamlines pack with bitshuffle, LZ4 and Blosc. Their plugins come with fabio."""
     storage = array.id.get_create_plist()
     filters = [storage.get_filter(index)[0] for index in range(storage.get_nfilters())]

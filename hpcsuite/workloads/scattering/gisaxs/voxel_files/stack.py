@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
-from hpcsuite.job.wording import either, nearest_hint, one_line, quoted
+from hpcsuite.job.wording import either, nearest_hint, one_line, quoted, sides_of
 
 MOST_VOXELS = 1 << 31
 LONGEST_SIDE = 8192
@@ -41,14 +41,10 @@ def volume_shape(place: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tu
         raise InputError(f"{place}: has no voxels: its shape is {shape}")
     if max(sides) > LONGEST_SIDE or math.prod(sides) > MOST_VOXELS:
         raise InputError(
-            f"{place}: has {in_words(sides)} voxels, but the limit is {LONGEST_SIDE} a side and 2^31 in all; "
+            f"{place}: has {sides_of(sides)} voxels, but the limit is {LONGEST_SIDE} a side and 2^31 in all; "
             "crop or bin it"
         )
     return sides[0] if len(sides) == 3 else 1, sides[-2], sides[-1]
-
-
-def in_words(shape: tuple[int, ...]) -> str:
-    return " x ".join(map(str, shape))
 
 
 def spare_leading_axes(shape: tuple[int, ...]) -> int:

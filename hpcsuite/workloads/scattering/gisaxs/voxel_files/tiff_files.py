@@ -10,11 +10,12 @@ import tifffile
 from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
-from hpcsuite.workloads.scattering.gisaxs.voxel_files.stack import Stack, in_words, volume_shape
+from hpcsuite.job.wording import sides_of
+from hpcsuite.workloads.scattering.gisaxs.voxel_files.stack import Stack, volume_shape
 
 
 def open_tiff(place: str, stream: IO[bytes], resources: ExitStack) -> Stack:
-    faults = _logged_faults(resources)
+    faults = logged_faults(resources)
     file: Any = resources.enter_context(tifffile.TiffFile(stream, name="voxels.tif"))
     pages = [page for page in file.pages if not page.is_reduced] or list(file.pages)
     # Only a stack's own description tells slices from channels, and counts the slices that have no page.
@@ -23,7 +24,7 @@ def open_tiff(place: str, stream: IO[bytes], resources: ExitStack) -> Stack:
     if faults or not pages:
         raise InputError(f"{place}: is truncated or damaged: {faults[0] if faults else 'it has no pages'}")
     for number, page in enumerate(pages):
-        _check_page(f"{place}: slice {number}" if len(pages) > 1 else place, page, pages[0], file.filehandle.size)
+        check_page(f"{place}: slice {number}" if len(pages) > 1 else place, page, pages[0], file.filehandle.size)
     if series is not None:
         shape = volume_shape(place, series.shape if series.ndim > 1 else pages[0].shape, series.dtype)
         if len(pages) == 1 < shape[0] and series.dataoffset is not None:
@@ -34,7 +35,7 @@ def open_tiff(place: str, stream: IO[bytes], resources: ExitStack) -> Stack:
     return Stack(place, shape, (page.asarray(maxworkers=1).reshape(shape[1:]) for page in pages))
 
 
-def _logged_faults(resources: ExitStack) -> list[str]:
+def logged_faults(resources: ExitStack) -> list[str]:
     """tifffile only logs that pages are missing, and goes on with the rest."""
     faults = []
 
@@ -50,11 +51,11 @@ def _logged_faults(resources: ExitStack) -> list[str]:
     return faults
 
 
-def _check_page(place: str, page: Any, first: Any, file_size: int) -> None:
+def check_page(place: str, page: Any, first: Any, file_size: int) -> None:
     if page.samplesperpixel > 1:
         raise InputError(f"{place}: is an RGB image, or has {page.samplesperpixel} channels; save it as greyscale")
     if page.shape != first.shape:
-        raise InputError(f"{place}: has {in_words(page.shape)} pixels, but the first slice has {in_words(first.shape)}")
+        raise InputError(f"{place}: has {sides_of(page.shape)} pixels, but the first slice has {sides_of(first.shape)}")
     ends = [offset + size for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True)]
     if not ends or max(ends) > file_size:
         raise InputError(f"{place}: is truncated: its pixels lie past the end of the file")

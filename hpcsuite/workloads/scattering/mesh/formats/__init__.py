@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ..faults import MeshFault
-from ..polygons import Polygons
-from .obj import read_obj
-from .off import read_off
-from .ply import read_ply
-from .source import is_text, plain_text, read_bytes
-from .stl import holds_counted_triangles, read_stl
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.formats.facets import Facets, holds_facets, read_facets
+from hpcsuite.workloads.scattering.mesh.formats.obj import read_obj
+from hpcsuite.workloads.scattering.mesh.formats.off import read_off
+from hpcsuite.workloads.scattering.mesh.formats.ply import read_ply
+from hpcsuite.workloads.scattering.mesh.formats.source import is_text, plain_text, read_bytes
+from hpcsuite.workloads.scattering.mesh.formats.stl import holds_counted_triangles, read_stl
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 READERS: dict[str, Callable[[bytes], Polygons]] = {
     ".obj": read_obj,
@@ -27,13 +28,17 @@ SIGNATURES = {
 }
 
 
-def read_polygons(path: Path) -> Polygons:
+def read_surface(path: Path) -> Polygons | Facets:
     data = read_bytes(path)
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
-    return READERS[extension if extension in READERS else _extension_for(data)](data)
+    if known := extension if extension in READERS else _extension_for(data):
+        return READERS[known](data)
+    if holds_facets(data) or (extension == ".dat" and is_text(data)):
+        return read_facets(data)
+    raise MeshFault("this is not an OBJ, STL, PLY or OFF mesh, by its extension or by its content")
 
 
-def _extension_for(data: bytes) -> str:
+def _extension_for(data: bytes) -> str | None:
     head = data[:SNIFFED_BYTES]
     if re.match(rb"(?i)(\xef\xbb\xbf)?\s*ply\s", head):
         return ".ply"
@@ -44,4 +49,4 @@ def _extension_for(data: bytes) -> str:
         for extension, signature in SIGNATURES.items():
             if re.match(signature, text):
                 return extension
-    raise MeshFault("this is not an OBJ, STL, PLY or OFF mesh, by its extension or by its content")
+    return None

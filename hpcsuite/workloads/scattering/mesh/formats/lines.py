@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Indices, Mask, first, runs
-from ..faults import MAX_COORDINATE, MeshFault
-from .numerals import PADDING, parse_floats, parse_integers
-from .source import plain_text
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, first, runs
+from hpcsuite.workloads.scattering.mesh.faults import MAX_COORDINATE, MeshFault
+from hpcsuite.workloads.scattering.mesh.formats.numerals import PADDING, parse_floats, parse_integers
+from hpcsuite.workloads.scattering.mesh.formats.source import plain_text
 
 BLOCK_BYTES = 1 << 19
 JOINED = b"\r"  # stands for a line end inside a statement; plain_text leaves no other

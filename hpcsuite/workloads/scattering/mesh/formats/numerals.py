@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Indices, Mask
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask
 
 LONGEST_NUMERAL = 100
 LONGEST_INTEGER = 15

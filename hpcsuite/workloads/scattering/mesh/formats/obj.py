@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..arrays import Indices, ranges, sums
-from ..polygons import Polygons
-from .lines import LineReader, Lines
-from .pieces import Pieces
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Indices, sums
+from hpcsuite.workloads.scattering.mesh.formats.lines import LineReader, Lines
+from hpcsuite.workloads.scattering.mesh.formats.pieces import Pieces
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 VERTEX, FACE, FREE_FORM = range(3)
 # Any other statement is refused, since it may be a mistyped vertex that shifts every later index.
@@ -40,7 +41,7 @@ def _add_faces(pieces: Pieces, lines: Lines, vertices_before: Indices) -> None:
     if len(lines) == 0:
         return
     sizes = lines.sizes - 1
-    indices = lines.cut_at("/").integers(ranges(lines.heads + 1, sizes))
+    indices = lines.cut_at("/").integers(joined_ranges(lines.heads + 1, sizes))
     face = np.repeat(np.arange(len(lines)), sizes)
     corners = np.where(indices < 0, vertices_before[face] + indices, indices - 1)
     lines.refuse(

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, ranges
-from ..faults import MAX_COORDINATE, MeshFault, check_size
-from ..polygons import Polygons
-from .lines import LineReader, Lines, quoted
-from .pieces import Pieces
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Floats
+from hpcsuite.workloads.scattering.mesh.faults import MAX_COORDINATE, MeshFault, check_size
+from hpcsuite.workloads.scattering.mesh.formats.lines import LineReader, Lines, quoted
+from hpcsuite.workloads.scattering.mesh.formats.pieces import Pieces
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 KEYWORD = re.compile(r"(?P<colour>(?i:(ST)?N?C))?(?i:ST)?N?(?P<weight>4?)(?P<dimension>n?)(?i:OFF)")
 COUNTS = re.compile(r"([0-9]{1,30}) ([0-9]{1,30})( -?[0-9]+)?")
@@ -41,7 +42,7 @@ def read_off(data: bytes) -> Polygons:
             (sizes < 0) | (spare < 0) | (spare > COLOUR_WORDS),
             "a face is a count, that many vertex indices and perhaps a colour; got {line}",
         )
-        pieces.add_faces(lines.integers(ranges(lines.heads + 1, sizes)), sizes, lines.numbers)
+        pieces.add_faces(lines.integers(joined_ranges(lines.heads + 1, sizes)), sizes, lines.numbers)
     reader.expect_end()
     return pieces.polygons()
 

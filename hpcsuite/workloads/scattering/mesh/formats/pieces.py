@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats, Indices
-from ..faults import check_size
-from ..polygons import Polygons
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices
+from hpcsuite.workloads.scattering.mesh.faults import check_size
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 
 class Pieces:

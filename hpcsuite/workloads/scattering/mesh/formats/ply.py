@@ -4,12 +4,13 @@ import re
 
 import numpy as np
 
-from ..arrays import Indices, ranges
-from ..polygons import Polygons
-from .lines import LineReader, Lines
-from .pieces import Pieces
-from .ply_binary import read_binary_records
-from .ply_header import AXES, CORNERS, Element, read_header
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Indices
+from hpcsuite.workloads.scattering.mesh.formats.lines import LineReader, Lines
+from hpcsuite.workloads.scattering.mesh.formats.pieces import Pieces
+from hpcsuite.workloads.scattering.mesh.formats.ply_binary import read_binary_records
+from hpcsuite.workloads.scattering.mesh.formats.ply_header import AXES, CORNERS, Element, read_header
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 MAX_HEADER_BYTES = 1 << 20
 
@@ -28,7 +29,7 @@ def read_ply(data: bytes) -> Polygons:
                 pieces.add_vertices(lines.coordinates(np.stack([words[axis] for axis in AXES], axis=1)))
             elif element.name == "face":
                 sizes = lines.integers(words[CORNERS])
-                pieces.add_faces(lines.integers(ranges(words[CORNERS] + 1, sizes)), sizes, lines.numbers)
+                pieces.add_faces(lines.integers(joined_ranges(words[CORNERS] + 1, sizes)), sizes, lines.numbers)
     reader.expect_end()
     return pieces.polygons()
 

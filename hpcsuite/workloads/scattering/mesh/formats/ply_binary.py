@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, first, ranges
-from ..faults import MAX_COORDINATE, MeshFault, check_size
-from ..polygons import Polygons
-from .lines import quoted
-from .ply_header import AXES, CORNERS, Element
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, first
+from hpcsuite.workloads.scattering.mesh.faults import MAX_COORDINATE, MeshFault, check_size
+from hpcsuite.workloads.scattering.mesh.formats.lines import quoted
+from hpcsuite.workloads.scattering.mesh.formats.ply_header import AXES, CORNERS, Element
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 WINDOW_BYTES = 1 << 15
 INTEGER_BOUND = 1 << 40  # past any file's size, yet sums of such lengths cannot overflow
@@ -115,7 +116,7 @@ def _faces(records: Records, starts: Indices) -> tuple[Indices, Indices]:
     lists = records.walk(starts, CORNERS)
     sizes = records.integers(held.count_type, lists)
     check_size(triangles=int(sizes.sum()) - 2 * len(sizes))
-    positions = ranges(lists + _size(held.count_type), sizes, step=_size(held.value_type))
+    positions = joined_ranges(lists + _size(held.count_type), sizes, step=_size(held.value_type))
     return records.integers(held.value_type, positions), sizes
 
 

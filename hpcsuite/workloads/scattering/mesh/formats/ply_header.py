@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ..faults import MeshFault, check_size
-from .lines import LineReader, quoted
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault, check_size
+from hpcsuite.workloads.scattering.mesh.formats.lines import LineReader, quoted
 
 BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 TYPE_NAMES = {

@@ -8,7 +8,7 @@ import stat
 import zlib
 from pathlib import Path
 
-from ..faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
 
 MAX_BYTES = 4 << 30
 MAX_GZIP_RATIO = 100  # meshes pack up to about 50 times, a run of one byte 1,000 times

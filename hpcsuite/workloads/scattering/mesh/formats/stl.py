@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import first
-from ..faults import MAX_COORDINATE, MeshFault, check_size
-from ..polygons import Polygons
-from .lines import LineReader
-from .pieces import Pieces
-from .source import is_text
+from hpcsuite.workloads.scattering.mesh.arrays import first
+from hpcsuite.workloads.scattering.mesh.faults import MAX_COORDINATE, MeshFault, check_size
+from hpcsuite.workloads.scattering.mesh.formats.lines import LineReader
+from hpcsuite.workloads.scattering.mesh.formats.pieces import Pieces
+from hpcsuite.workloads.scattering.mesh.formats.source import is_text
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 HEADER_BYTES = 84  # 80 of free text, then the count of triangles
 RECORD = np.dtype([("normal", "<f4", 3), ("vertices", "<f4", (3, 3)), ("attribute", "<u2")])

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ..arrays import Mask
-from ..edges import Edges
-from ..faults import MeshFault, counted
-from ..polygons import Polygons
-from .nesting import find_nesting
-from .shells import measure_shells
-from .winding import wind_consistently
+from hpcsuite.job.wording import counted
+from hpcsuite.workloads.scattering.mesh.arrays import Mask
+from hpcsuite.workloads.scattering.mesh.edges import Edges
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.orientation.nesting import find_nesting
+from hpcsuite.workloads.scattering.mesh.orientation.shells import measure_shells
+from hpcsuite.workloads.scattering.mesh.orientation.winding import wind_consistently
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 
 def orient(polygons: Polygons, edges: Edges) -> tuple[Mask, list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Floats, Indices
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices
 
 BATCH = 1 << 15
 MORTON_BITS = 10

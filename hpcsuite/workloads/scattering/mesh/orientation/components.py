@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, sums
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, sums
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, dot, first, ranges, runs, sums, unit
-from ..edges import Edges
-from ..faults import MeshFault
-from ..polygons import Polygons
-from .components import Components, connect
-from .shells import Winding, signed_volumes
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, dot, first, runs, sums, unit
+from hpcsuite.workloads.scattering.mesh.edges import Edges
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.orientation.components import Components, connect
+from hpcsuite.workloads.scattering.mesh.orientation.shells import Winding, signed_volumes
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 SAME_ANGLE = 1e-3  # radians; wide enough for single-precision files
 WALL_THICKNESS = 1e-4  # as a fraction of the wall's size
@@ -33,7 +34,7 @@ class Sides:
 def loose_sides(edges: Edges, patches: Components) -> Sides:
     """The sides at junctions of those patches that are not closed by themselves."""
     junctions = np.flatnonzero(edges.sizes > 2)
-    sides = ranges(edges.starts[junctions], edges.sizes[junctions])
+    sides = joined_ranges(edges.starts[junctions], edges.sizes[junctions])
     edge, face = np.repeat(junctions, edges.sizes[junctions]), edges.face[sides]
     rising = edges.rising[sides] ^ patches.turned[face]
     patch = patches.label[face]
@@ -101,7 +102,7 @@ def _neighbours(edge: Indices, angles: Floats) -> tuple[Indices, Indices, Indice
     order = np.argsort(8.0 * edge + angles, kind="stable")
     is_new = (np.diff(edge, prepend=-1) != 0) | (np.diff(angles[order], prepend=0.0) > SAME_ANGLE)
     starts, sizes = runs(np.cumsum(is_new))
-    walls = ranges(starts, sizes // 2, step=2)
+    walls = joined_ranges(starts, sizes // 2, step=2)
     single = (starts + sizes - 1)[sizes % 2 == 1]
     same_edge = edge[single[1:]] == edge[single[:-1]]
     a, b = np.append(walls, single[:-1][same_edge]), np.append(walls + 1, single[1:][same_edge])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, runs, sums
-from ..faults import MeshFault
-from .box_tree import BoxTree
-from .components import connect
-from .junctions import REPEATED
-from .probes import place_probes
-from .shells import Shells, first_faces
-from .surfaces import Surfaces
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, runs, sums
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.orientation.box_tree import BoxTree
+from hpcsuite.workloads.scattering.mesh.orientation.components import connect
+from hpcsuite.workloads.scattering.mesh.orientation.junctions import REPEATED
+from hpcsuite.workloads.scattering.mesh.orientation.probes import place_probes
+from hpcsuite.workloads.scattering.mesh.orientation.shells import Shells, first_faces
+from hpcsuite.workloads.scattering.mesh.orientation.surfaces import Surfaces
 
 CLEARANCE = 1e-3  # of a shell's mean thickness: surfaces that pass each other by less only touch
 SAME_VOLUME = 1e-8

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, dot, length, ranges, runs, unit
-from .box_tree import BoxTree
-from .surfaces import Surfaces
+from hpcsuite.result.ragged import joined_ranges
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, dot, length, runs, unit
+from hpcsuite.workloads.scattering.mesh.orientation.box_tree import BoxTree
+from hpcsuite.workloads.scattering.mesh.orientation.surfaces import Surfaces
 
 CONTACTS_PER_PAIR = 64  # of each kind
 OFF_CENTRE = np.array([0.3183099, 0.3678794, 0.3138107])  # unlikely to lie on another face of a regular mesh
@@ -56,7 +57,7 @@ def _witnesses(surfaces: Surfaces, inner: Indices) -> tuple[Indices, Indices]:
     areas = surfaces.face_areas[face[starts]]
     order = np.lexsort((-areas / sizes**2, shell[starts]))
     best = order[np.searchsorted(shell[starts][order], inner)]
-    return np.repeat(np.arange(len(inner)), sizes[best]), triangles[ranges(starts[best], sizes[best])]
+    return np.repeat(np.arange(len(inner)), sizes[best]), triangles[joined_ranges(starts[best], sizes[best])]
 
 
 def _beside(surfaces: Surfaces, pair: Indices, triangles: Indices, clearance: Floats) -> Probes:
@@ -130,5 +131,5 @@ def _thin_out(contacts: Indices) -> Indices:
     contacts = contacts[:, np.argsort(contacts[0], kind="stable")]
     starts, sizes = runs(contacts[0])
     kept = np.minimum(sizes, CONTACTS_PER_PAIR)
-    rank = ranges(np.zeros_like(kept), kept)
+    rank = joined_ranges(np.zeros_like(kept), kept)
     return contacts[:, np.repeat(starts, kept) + rank * np.repeat(sizes, kept) // np.repeat(kept, kept)]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, dot, sums
-from ..polygons import Polygons
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, dot, sums
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 # A shell is flat if rounding could account for its mean thickness.
 FLAT_PER_SIZE = 1e-9

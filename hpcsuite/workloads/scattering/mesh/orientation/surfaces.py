@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, sums
-from .box_tree import BoxTree
-from .shells import Shells
+from hpcsuite.workloads.scattering.mesh.arrays import Floats, Indices, Mask, sums
+from hpcsuite.workloads.scattering.mesh.orientation.box_tree import BoxTree
+from hpcsuite.workloads.scattering.mesh.orientation.shells import Shells
 
 
 class Surfaces:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..arrays import first
-from ..edges import Edges
-from ..faults import MeshFault
-from ..polygons import Polygons
-from .components import connect
-from .junctions import join_patches, loose_sides
-from .shells import Winding
+from hpcsuite.workloads.scattering.mesh.arrays import first
+from hpcsuite.workloads.scattering.mesh.edges import Edges
+from hpcsuite.workloads.scattering.mesh.faults import MeshFault
+from hpcsuite.workloads.scattering.mesh.orientation.components import connect
+from hpcsuite.workloads.scattering.mesh.orientation.junctions import join_patches, loose_sides
+from hpcsuite.workloads.scattering.mesh.orientation.shells import Winding
+from hpcsuite.workloads.scattering.mesh.polygons import Polygons
 
 
 def wind_consistently(polygons: Polygons, edges: Edges) -> Winding:

@@ -1,0 +1,137 @@
+"""Writes out a job's shorthands, so that the rest sees ordinary keys: patterns of files, and a .poni file."""
+
+import glob
+import os
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from hpcsuite.job import InputFile, Job
+from hpcsuite.job.decoder import decode
+from hpcsuite.job.nodes import ListNode, MapNode, Node, Origin, Scalar, is_null
+from hpcsuite.job.python_values import node_from_python
+from hpcsuite.job.schema import wanted_by
+from hpcsuite.workloads.scattering.gisaxs.beam import Millimetres
+from hpcsuite.workloads.scattering.gisaxs.detectors import PRESETS, Pixels, Preset
+from hpcsuite.workloads.scattering.gisaxs.fit.settings import MOST_IMAGES, Image
+from hpcsuite.workloads.scattering.gisaxs.poni import Poni, read_poni
+
+
+def expanded(job: Job) -> Job:
+    return _with_poni(_with_matches(job))
+
+
+def _with_matches(job: Job) -> Job:
+    fit = job.section("fit")
+    if fit is None or (data := fit.values.get("data")) is None:
+        return job
+    items: list[Node] = []
+    for item in _items(data):
+        items += _matching_items(item)
+        if len(items) > MOST_IMAGES:
+            raise item.origin.error(f"has more than {MOST_IMAGES:,} files, which is the limit", "fit.data")
+    return job if items == _items(data) else job.with_section("fit", _with(fit, "data", ListNode(data.origin, items)))
+
+
+def _matching_items(item: Node) -> list[Node]:
+    name = item.values.get("file") if isinstance(item, MapNode) else item
+    if not isinstance(name, Scalar) or not re.search(r"[*?[]", name.text) or "\0" in name.text:
+        return [item]
+    folder, pattern = name.origin.folder, os.path.expanduser(name.text)  # noqa: PTH111 (Path's raises for ~nobody)
+    if os.path.lexists(folder / pattern):
+        return [item]
+    found = (folder / match for match in glob.iglob(pattern, root_dir=folder))  # noqa: PTH207 (Path's takes dot files)
+    paths = sorted(map(str, islice(filter(Path.is_file, found), MOST_IMAGES + 1)), key=_natural_order)
+    if not paths:
+        raise name.origin.error(f"has a pattern that matches no file: {folder / pattern}", "fit.data")
+    names = [Scalar(name.origin, path, is_quoted=True) for path in paths]
+    return [_with(item, "file", name) if isinstance(item, MapNode) else name for name in names]
+
+
+def _natural_order(path: str) -> tuple[list[int | str], str]:
+    parts = re.split("([0-9]+)", path.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path
+
+
+def _with_poni(job: Job) -> Job:
+    detector = job.section("detector")
+    if detector is None or (path := _given(job, "detector", "poni", InputFile)) is None:
+        return job
+    if (_given(job, "detector", "type", str) or "flat").strip().lower() != "flat":
+        raise job.error("detector.poni", "describes a flat detector; leave type out")
+    poni, origin = read_poni(path), Origin(str(path), path.parent)
+    flip = bool(_given(job, "fit", "flip", bool))
+    keys: dict[str, Any] = {"type": "flat"} | poni.flat_keys(_shape(job, poni), _pixel(job, poni), flip)
+    if _given(job, "detector", "preset", Preset):
+        del keys["pixel_size"], keys["rows"], keys["columns"]
+    detector = detector.without("poni")
+    if isinstance(position := detector.values.get("beam_position"), MapNode):
+        if "bottom" in position.values:
+            del keys["beam_position"]["top"]
+        detector = _with(detector, "beam_position", _filled(position, keys["beam_position"], origin))
+    job = job.with_section("detector", _filled(detector, keys, origin))
+    beam = job.section("beam") or MapNode(detector.origin)
+    if poni.wavelength is None or not is_null(beam.values.get("energy", Scalar(origin, "null"))):
+        return job
+    return job.with_section("beam", _filled(beam, {"wavelength": poni.wavelength}, origin))
+
+
+def _shape(job: Job, poni: Poni) -> tuple[int, int]:
+    if poni.shape:
+        return poni.shape
+    _, columns, rows = _preset(job)
+    rows, columns = (
+        _given(job, "detector", "rows", Pixels) or rows,
+        _given(job, "detector", "columns", Pixels) or columns,
+    )
+    if rows and columns:
+        return rows, columns
+    fit = job.section("fit")
+    if fit is None or "data" not in fit.values or not (items := _items(fit.values["data"])):
+        raise job.error("detector.poni", "does not tell the detector's size; give rows and columns")
+    from hpcsuite.workloads.scattering.gisaxs.fit.measured.formats import opened
+
+    first = decode(items[0], wanted_by(InputFile | Image), "fit.data[0]")
+    with opened(first.file, first.dataset) if isinstance(first, Image) else opened(first) as file:
+        return file.shape[-2], file.shape[-1]
+
+
+def _pixel(job: Job, poni: Poni) -> tuple[float, float]:
+    """The height and the width."""
+    if poni.pixel:
+        return poni.pixel
+    size = _given(job, "detector", "pixel_size", Millimetres | tuple[Millimetres, Millimetres]) or _preset(job)[0]
+    if not size:
+        raise job.error("detector.poni", "does not tell the size of a pixel; give pixel_size")
+    return (size[1], size[0]) if isinstance(size, tuple) else (size, size)
+
+
+def _preset(job: Job) -> tuple[float, int, int]:
+    return PRESETS.get(_given(job, "detector", "preset", Preset), (0.0, 0, 0))
+
+
+def _given(job: Job, section: str, key: str, hint: Any) -> Any:
+    """One decoded value, or None."""
+    mapping = job.section(section)
+    if mapping is None or key not in mapping.values or is_null(mapping.values[key]):
+        return None
+    return decode(mapping.values[key], wanted_by(hint), f"{section}.{key}")
+
+
+def _items(node: Node) -> list[Node]:
+    return node.items if isinstance(node, ListNode) else [node]
+
+
+def _with(mapping: MapNode, key: str, value: Node) -> MapNode:
+    changed = mapping.copy()
+    changed.values[key] = value
+    return changed
+
+
+def _filled(mapping: MapNode, defaults: dict[str, Any], origin: Origin) -> MapNode:
+    filled = mapping.copy()
+    for key, value in defaults.items():
+        if key not in mapping.values or is_null(mapping.values[key]):
+            filled.put(key, origin, node_from_python(value, origin))
+    return filled

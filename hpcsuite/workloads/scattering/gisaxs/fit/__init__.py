@@ -1,0 +1,1 @@
+"""Fits a gisaxs job to measured images."""

@@ -1,0 +1,106 @@
+// The cost of each candidate's image, at the scale and background that suit it best. costs.py has the same formulas.
+// A team takes one candidate, and adds in a fixed order, so a cost does not depend on the rest of the batch.
+#include "portable.h"
+
+constexpr int TEAM = ON_GPU ? 128 : 1, POISSON = 0, CHI_SQUARE = 1, MOST_STEPS = 60;
+constexpr double LARGEST_FACTOR = 30;
+
+template <int COUNT> INLINE void add_up(double (&sums)[COUNT]) {
+#if ON_GPU
+  __shared__ double of_warps[TEAM / 32][COUNT];
+  __syncthreads();
+  UNROLL for (int k = 0; k < COUNT; k++) {
+    UNROLL for (int apart = 1; apart < 32; apart *= 2) sums[k] += __shfl_xor_sync(~0u, sums[k], apart);
+    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32][k] = sums[k];
+  }
+  __syncthreads();
+  UNROLL for (int k = 0; k < COUNT; k++) sums[k] = of_warps[0][k] + of_warps[1][k] + of_warps[2][k] + of_warps[3][k];
+#endif
+}
+
+// Pixels that are left out have negative counts.
+struct Image {
+  const double *model, *counts;
+  i64 pixels, member;
+  double least_count;
+
+  template <class Visit> INLINE void each(Visit visit) const {
+    UNROLL_ON_GPU(4) for (i64 pixel = member; pixel < pixels; pixel += TEAM)
+      if (const double count = counts[pixel]; count >= 0) visit(model[pixel], count);
+  }
+  INLINE double expected(double scaled) const { return most(scaled, 1e-9 * least_count); }
+};
+
+// Half the cost's slope against the expected count, and its curvature: on average, or as observed.
+struct Pull { double slope, weight; };
+
+INLINE Pull pull_of(int kind, double count, double expected, double least_count, bool as_observed) {
+  if (kind == POISSON) {
+    const double inverse = 1 / expected, ratio = count * inverse;
+    return {1 - ratio, as_observed ? ratio * inverse : inverse};
+  }
+  const double inverse = 1 / (kind == CHI_SQUARE ? most(count, least_count) : expected + least_count);
+  if (kind == CHI_SQUARE) return {(expected - count) * inverse, inverse};
+  return {-MATH(log)((count + least_count) * inverse) * inverse, inverse * inverse};
+}
+
+INLINE double cost_of(int kind, double count, double expected, double least_count) {
+  if (kind == POISSON) return 2 * (expected - count + (count > 0 ? count * MATH(log)(count / expected) : 0));
+  if (kind == CHI_SQUARE) return (count - expected) * (count - expected) / most(count, least_count);
+  const double residual = MATH(log)((count + least_count) / (expected + least_count));
+  return residual * residual;
+}
+
+// Newton's step for one of the two, kept positive and within a factor.
+INLINE double step_of(double value, double slope, double curvature) {
+  const double step = curvature > 0 ? -slope / curvature : slope > 0 ? -value : 0;
+  return most(value / LARGEST_FACTOR, least(value + step, value * LARGEST_FACTOR)) - value;
+}
+
+// Returns whether the two have settled.
+INLINE bool improve(const Image& image, int kind, bool as_observed, bool free_scale, bool free_background, double& scale,
+                    double& background) {
+  double sums[5] = {};
+  image.each([&](double model, double count) {
+    const Pull pull = pull_of(kind, count, image.expected(scale * model + background), image.least_count, as_observed);
+    sums[0] += pull.slope * model, sums[1] += pull.slope;
+    sums[2] += pull.weight * model * model, sums[3] += pull.weight * model, sums[4] += pull.weight;
+  });
+  add_up(sums);
+  const double share = sums[2] > 0 && free_scale ? sums[3] / sums[2] : 0;
+  const double lift = free_background ? step_of(background, sums[1] - share * sums[0], sums[4] - share * sums[3]) : 0;
+  const double growth = free_scale ? step_of(scale, sums[0] + lift * sums[3], sums[2]) : 0;
+  const double rise = free_background ? step_of(background, sums[1] + growth * sums[3], sums[4]) : 0;
+  scale += growth, background += rise;
+  const double size = scale * (scale * sums[2] + 2 * background * sums[3]) + background * background * sums[4];
+  return !(MATH(fabs)(growth * sums[0]) + MATH(fabs)(rise * sums[1]) > 1e-11 * size);
+}
+
+// outcomes[candidate] holds a scale and a background, each negative if it is to be solved for, and room for the cost.
+KERNEL(find_costs, const double* models, const double* counts, i64 pixels, i32 kind, double least_count,
+       double* outcomes) {
+  FOR_EACH(item) {
+    double* outcome = outcomes + item / TEAM * 3;
+    const Image image{models + item / TEAM * pixels, counts, pixels, item % TEAM, least_count};
+    double scale = outcome[0], background = outcome[1], totals[3] = {};
+    image.each([&](double model, double count) { totals[0] += model, totals[1] += count, totals[2]++; });
+    add_up(totals);
+    const bool free_scale = scale < 0, free_background = background < 0;
+    if (free_scale) scale = totals[0] > 0 ? 0.9 * totals[1] / totals[0] : 1;
+    if (free_background) background = 0.1 * totals[1] / totals[2];
+    for (int step = 0; step < MOST_STEPS && (free_scale || free_background); step++)
+      if (improve(image, kind, step >= 2, free_scale, free_background, scale, background)) break;
+
+    double cost[1] = {};
+    image.each([&](double model, double count) {
+      cost[0] += cost_of(kind, count, image.expected(scale * model + background), least_count);
+    });
+    add_up(cost);
+    if (item % TEAM == 0) outcome[0] = scale, outcome[1] = background, outcome[2] = cost[0];
+  }
+}
+
+// Puts a box into an image whose rows are `stride` long.
+KERNEL(place_box, const real* box, u32 columns, i64 stride, double* image) {
+  FOR_EACH(pixel) image[(u32)pixel / columns * stride + (u32)pixel % columns] = box[pixel];
+}

@@ -1,0 +1,144 @@
+"""The keys of a job's `fit`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal, TypeAlias
+
+from hpcsuite.job import Angle, Bounds, Count, InputFile, SettingError
+from hpcsuite.workloads.scattering.gisaxs.beam import Energy, Wavelength
+from hpcsuite.workloads.scattering.gisaxs.settings import Settings
+
+MOST_PARAMETERS, MOST_IMAGES, MOST_CANDIDATES = 100, 100_000, 10_000_000
+Pixel: TypeAlias = Annotated[int, Bounds(at_least=0)]
+Candidates: TypeAlias = Annotated[int, Bounds(at_least=5, at_most=100_000)]
+Generations: TypeAlias = Annotated[int, Bounds(at_least=1, at_most=100_000)]
+Attempts: TypeAlias = Annotated[int, Bounds(at_least=1, at_most=100)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range:
+    """Text is a number with a unit."""
+
+    min: float | str
+    max: float | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tie:
+    """factor x the sum of other numbers + offset."""
+
+    tie: Annotated[tuple[str, ...], Count(at_least=1)]
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rectangle:
+    """The first and the last, counted from 0 as in the data's file."""
+
+    rows: tuple[Pixel, Pixel] | None = None
+    columns: tuple[Pixel, Pixel] | None = None
+
+    def __post_init__(self) -> None:
+        for key, ends in vars(self).items():
+            if ends and ends[0] > ends[1]:
+                raise SettingError(key, f"must be the first and the last, got {ends[0]} and {ends[1]}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnBeam:
+    alpha_i: Annotated[Angle, Bounds(above=0, below=180)] | None = None
+    wavelength: Wavelength | None = None
+    energy: Energy | None = None
+
+    def __post_init__(self) -> None:
+        if self.wavelength and self.energy:
+            raise SettingError("", "takes a wavelength or an energy, not both")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSample:
+    rotation: Angle | None = None
+    tilt: Angle | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image:
+    file: InputFile
+    dataset: str | None = None
+    mask: InputFile | None = None
+    exclude: tuple[Rectangle, ...] = ()
+    beam: OwnBeam = field(default_factory=OwnBeam)
+    sample: OwnSample = field(default_factory=OwnSample)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Population:
+    population: Candidates | None = None
+    generations: Generations = 200
+    attempts: Attempts = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evolution(_Population):
+    type: ClassVar[str] = "differential_evolution"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Swarm(_Population):
+    type: ClassVar[str] = "particle_swarm"
+    inertia: Annotated[float, Bounds(at_least=0, at_most=1)] = 0.73
+    own_pull: Annotated[float, Bounds(at_least=0, at_most=4)] = 1.5
+    social_pull: Annotated[float, Bounds(at_least=0, at_most=4)] = 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridScan:
+    type: ClassVar[str] = "grid"
+    points: Annotated[tuple[int, ...], Count(at_least=1), Bounds(at_least=2, at_most=MOST_CANDIDATES)] = (11,)
+    """For all the parameters, or for each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local:
+    type: ClassVar[str] = "local"
+
+
+Method: TypeAlias = Evolution | Swarm | GridScan | Local
+METHODS: dict[str, type[Method]] = {method.type: method for method in (Evolution, Swarm, GridScan, Local)}
+MethodName: TypeAlias = Literal["differential_evolution", "particle_swarm", "grid", "local"]
+CostName: TypeAlias = Literal["poisson", "chi_square", "log"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    data: Annotated[tuple[InputFile | Image, ...], Count(at_least=1, at_most=MOST_IMAGES)]
+    series: bool = False
+    """Whether each image is fitted by itself."""
+    mask: InputFile | None = None
+    exclude: tuple[Rectangle, ...] = ()
+    region: Rectangle | None = None
+    flip: bool = False
+    parameters: Annotated[Mapping[str, Range | Tie], Count(at_most=MOST_PARAMETERS)]
+    method: MethodName | Method = "differential_evolution"
+    seed: Annotated[int, Bounds(at_least=0)] = 0
+    cost: CostName = "poisson"
+    scale: Annotated[float, Bounds(above=0)] | None = None
+    background: Annotated[float, Bounds(at_least=0)] | None = None
+    """These two are solved for unless they are given."""
+
+    @property
+    def images(self) -> list[Image]:
+        return list(map(self.image, range(len(self.data))))
+
+    def image(self, source: int) -> Image:
+        return own if isinstance(own := self.data[source], Image) else Image(file=own)
+
+    @property
+    def search(self) -> Method:
+        return METHODS[self.method]() if isinstance(self.method, str) else self.method
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSettings(Settings):
+    fit: Fit

@@ -1,0 +1,89 @@
+import csv
+import io
+
+import h5py
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from hpcsuite.workloads.scattering.gisaxs.fit.export import write_parameters
+from hpcsuite.workloads.scattering.gisaxs.fit.plot import draw
+from hpcsuite.workloads.scattering.gisaxs.fit.plot_numbers import with_uncertainty
+from tests.workloads.scattering.gisaxs.made_results import write_result
+
+NAMES, UNITS = ["structures.0.particles.0.shape.radius", "layers.1.thickness", "a, b"], ["nm", "nm", ""]
+
+
+def write_fit(path, shape=(60, 80), images=1, series=False):
+    """A Yoneda band at qz = 0.55, with side peaks at qy = 0.41 and, weaker, at -0.41."""
+    write_result(path, "q", shape)
+    with h5py.File(path, "a") as file:
+        qy, qz = file["gisaxs/qy"][...], file["gisaxs/qz"][...].reshape(-1, 1)
+        peaks = sum(height * np.exp(-(((qy - at) / 0.05) ** 2)) for at, height in ((0, 30), (0.41, 3), (-0.41, 2)))
+        model = 100 * (peaks + 0.1) / (1 + ((qz - 0.55) / 0.1) ** 2)
+        model = model * np.arange(1, images + 1)[:, None, None] if images > 1 and not series else model
+        data = np.random.default_rng(1).poisson(model).astype(float)
+        data[..., 40:43, :] = data[..., 70:] = np.nan
+        group, lead = file.create_group("fit"), (images,) * series
+        group.attrs.update(method="particle_swarm", cost="poisson", series=series, evaluations=300)
+        group.update(data=data, model=model, residual=(data - model) / np.sqrt(model))
+        group["correlation"] = np.broadcast_to(np.eye(3), (*lead, 3, 3))
+        group.update({"history/evaluations": [100, 200, 300], "history/cost": [9e5, 7e3, 4e3]})
+        group.create_group("parameters").update(
+            name=NAMES,
+            unit=UNITS,
+            value=np.array([5.25, 20, 3e-6]) * (np.arange(1, images + 1)[:, None] if series else 1),
+            uncertainty=np.broadcast_to([0.125, np.inf, np.nan], (*lead, 3)),
+            at_bound=np.broadcast_to([False, False, True], (*lead, 3)),
+            min=[1.0, 2.0, 3e-6],
+            max=[50.0, 90.0, 1e-4],
+        )
+        ones = dict.fromkeys(("scale", "background", "cost", "pixels", "reduced_cost"), np.ones(images))
+        group.create_group("images").update(name=[f"f_{at}.tif" for at in range(images)], **ones)
+    return path
+
+
+def drawn(path):
+    figure = Figure(dpi=40)
+    with h5py.File(path) as file:
+        draw(file["fit"], figure)
+    figure.savefig(io.BytesIO(), format="raw")
+    return {panel.get_title(): panel for panel in figure.axes}
+
+
+def exported(path):
+    with h5py.File(path) as file:
+        write_parameters(file["fit"], stream := io.BytesIO())
+    return list(csv.DictReader(io.StringIO(stream.getvalue().decode())))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_cuts_find_the_band_and_its_strongest_side_peak(tmp_path):
+    panels = drawn(write_fit(tmp_path / "fit.h5", images=2))
+    assert len(panels["horizontal cut at $q_z$ = 0.55 1/nm"].lines) == 4
+    assert "vertical cut at $q_y$ = 0.413 1/nm" in panels or "vertical cut at $q_y$ = 0.412 1/nm" in panels
+    assert panels["data"].get_xlim() == pytest.approx((-1, 0.75))
+    assert panels["data"].images[0].get_clim() == panels["model"].images[0].get_clim()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(1, 50), (30, 1)])
+def test_a_series_of_single_lines(tmp_path, shape):
+    panels = drawn(write_fit(tmp_path / "fit.h5", shape, images=3, series=True))
+    assert panels["layers.1.thickness"].lines[0].get_ydata().tolist() == [20, 40, 60]
+
+
+def test_uncertainties_set_the_digits():
+    pairs = (5.2468, 0.0123), (1234.5, 56), (2.2475e-5, 3e-8), (0, 1), (1.23456789, np.nan)
+    texts = ["5.247 ± 0.012", "1234 ± 56", "(2.2475 ± 0.0030)e-5", "0.0 ± 1.0", "1.2346"]
+    assert [with_uncertainty(*pair) for pair in pairs] == texts
+
+
+def test_parameters_as_csv(tmp_path):
+    rows = exported(write_fit(tmp_path / "one.h5"))
+    assert [row["parameter"] for row in rows] == NAMES
+    assert list(rows[0].values())[1:] == ["5.25", "0.125", "nm", "1.0", "50.0", "0"]
+    rows = exported(write_fit(tmp_path / "series.h5", images=3, series=True))
+    assert [(row["image"], row["layers.1.thickness (nm)"], row["a, b at_bound"]) for row in rows] == [
+        (f"f_{at}.tif", f"{20 * (at + 1)}.0", "1") for at in range(3)
+    ]
