@@ -7,6 +7,7 @@ from pathlib import Path
 from hpcsuite.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
+_SUFFIXES_OF_OUTPUT = (".h5", ".png", ".sam", ".bam", ".hpcsuite-map")  # left by running an example where it lies
 
 
 def examples() -> dict[str, Path]:
@@ -25,8 +26,11 @@ def execute(arguments: Namespace) -> None:
     if arguments.name not in jobs:
         raise InputError(f"there is no example {arguments.name!r}; choose from {', '.join(jobs)}")
     job = jobs[arguments.name]
-    copies = {arguments.folder / file.name: file.read_bytes() for file in job.parent.iterdir() if file.is_file()}
+    files = [file for file in job.parent.iterdir() if file.is_file() and file.suffix not in _SUFFIXES_OF_OUTPUT]
+    copies = {arguments.folder / file.name: file.read_bytes() for file in files}
     try:
+        if arguments.folder.is_file():
+            raise InputError(f"{arguments.folder}: is a file, and an example is copied into a folder")
         for copy, content in copies.items():
             if copy.exists() and copy.read_bytes() != content:
                 raise InputError(f"{copy}: exists and differs from the example's; move it, or name another folder")

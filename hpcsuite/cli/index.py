@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from hpcsuite.backend import machine
+from hpcsuite.backend import Backend, machine
 from hpcsuite.driver.preparation import Request
 from hpcsuite.driver.progress import ConsoleReporter, format_duration
 from hpcsuite.driver.resources import open_device, share_of_memory
@@ -14,7 +14,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.job import SettingError
 from hpcsuite.job.paths import find_input_file
 from hpcsuite.workloads.mapping.index import index_path
-from hpcsuite.workloads.mapping.indexing import can_write_beside, index_reference
+from hpcsuite.workloads.mapping.indexing import can_write_beside, index_reference, omissions
 
 
 def execute(arguments: Namespace) -> None:
@@ -26,12 +26,17 @@ def execute(arguments: Namespace) -> None:
         device = team.together(lambda: open_device(request.backend, team.node_rank, cores))
         budget = share_of_memory(team, device, memory)
 
+        def host() -> Backend:
+            return device.backend if device.backend.name == "cpu" else open_device("cpu", 0, cores).backend
+
         def build() -> None:
             if device.notice:
                 reporter.notice(device.notice)
             reporter.say(f"back end: {device.backend.name} ({device.backend.description})")
             device.backend.bind_thread()
-            index_reference(device.backend, budget, reference, path, lambda: None)
+            index_reference(device.backend, host, budget, reference, path, lambda: None)
+            for notice in omissions(reference, path):
+                reporter.notice(notice)
             reporter.say(f"wrote {path} after {format_duration(time.perf_counter() - start)}")
 
         team.on_root(build)

@@ -18,6 +18,7 @@ from hpcsuite.driver.resources import thread_count
 from hpcsuite.driver.team import join_team, library_name, load_mpi
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.job import format_bytes
+from hpcsuite.job.wording import counted
 from hpcsuite.version import __version__
 
 
@@ -36,7 +37,7 @@ def execute(_: Namespace) -> None:
             "kernel cache": lambda: str(preferred_folder()),
             "MPI": lambda: team.library or library_name(load_mpi()),
             "launcher": _launcher,
-            "ranks": lambda: f"{team.size} on {nodes} node{'s' * (nodes > 1)}",
+            "ranks": lambda: f"{team.size} on {counted(nodes, 'node')}",
         }
         report = team.on_root(lambda: "\n".join(f"{topic}: {_answer(ask)}" for topic, ask in topics.items()))
     if team.rank == 0:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from hpcsuite.cli.file_kinds import check_hdf5_name, default_result
 from hpcsuite.driver.preparation import Request
 
 
@@ -11,5 +12,5 @@ def request_of(arguments: Namespace) -> Request:
 
 
 def output_of(arguments: Namespace) -> Path:
-    job: Path = arguments.job
-    return arguments.output or job.parent / f"{job.stem}.h5"
+    check_hdf5_name(arguments.output)
+    return arguments.output or default_result(arguments.job)

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hpcsuite.cli.export import export
+from hpcsuite.cli.file_kinds import check_hdf5_name
+from hpcsuite.cli.lcs_flags import SCORING_KEYS, SEARCH_KEYS, in_terms_of_flags
 from hpcsuite.cli.temporary_result import temporary_result
 from hpcsuite.driver.destination import FileDestination
 from hpcsuite.driver.preparation import Request
@@ -17,11 +19,11 @@ from hpcsuite.driver.run import run_job
 from hpcsuite.driver.team import join_team
 from hpcsuite.errors import HpcsuiteError, InputError, Interrupted
 from hpcsuite.job import load_job
-from hpcsuite.workloads.lcs.output.flags import SCORING_KEYS, SEARCH_KEYS, in_terms_of_flags
 from hpcsuite.workloads.lcs.scoring import Scoring, statistics_of, supported_gaps, weights_of
 
 
 def execute(arguments: Namespace) -> None:
+    check_hdf5_name(arguments.output, "the table goes to the standard output, which > sends to a file")
     try:
         _search(arguments)
     except InputError as error:

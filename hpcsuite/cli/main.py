@@ -17,6 +17,7 @@ from hpcsuite.driver.signals import catch_stop_requests
 from hpcsuite.errors import HpcsuiteError, out_of_memory
 
 _GRACE_SECONDS = 0.5
+_COMMANDS_THAT_RESUME = ("run", "lcs", "map", "convert")  # when they only print, they handle Ctrl-C themselves
 
 
 def main() -> NoReturn:
@@ -79,5 +80,7 @@ def _fail(error: HpcsuiteError) -> NoReturn:
 def _stop_at_once(*_: object) -> NoReturn:
     # The checkpoint is always ready for a kill, so there is nothing to tidy.
     if launcher.stated_rank() == 0:
-        os.write(sys.stderr.fileno(), b"\nhpcsuite: interrupted; the same command goes on from the finished work\n")
+        resumes = len(sys.argv) > 1 and sys.argv[1] in _COMMANDS_THAT_RESUME
+        outlook = "; the same command goes on from the finished work" if resumes else ""
+        os.write(sys.stderr.fileno(), f"\nhpcsuite: interrupted{outlook}\n".encode())
     os._exit(128 + signal.SIGINT)

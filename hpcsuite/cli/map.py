@@ -1,6 +1,5 @@
 """hpcsuite map"""
 
-import re
 import shlex
 import sys
 import time
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hpcsuite.cli.spelling import keys_spelled_as
 from hpcsuite.cli.temporary_result import temporary_result
 from hpcsuite.driver.destination import DocumentDestination
 from hpcsuite.driver.preparation import Request
@@ -25,7 +25,6 @@ _KEYS = ("reference", "read_group", "interleaved", "comments", "secondary_splits
 _SPELLINGS = {
     "reference": "REF.fa",
     "reads": "READS",
-    "reads[0]": "READS",
     "reads[1]": "MATES",
     "alignments": "-o",
     "read_group": "-R",
@@ -36,10 +35,8 @@ _SPELLINGS = {
 def execute(arguments: Namespace) -> None:
     job = job_of(arguments)
     try:
-        _map(arguments, job)
-    except InputError as error:
-        message = re.sub(r"^job: (\S+)", lambda key: _SPELLINGS.get(key[1], key[1]), str(error))
-        raise type(error)(message) from None
+        with keys_spelled_as(_SPELLINGS):
+            _map(arguments, job)
     except Interrupted:
         if "alignments" in job:
             raise

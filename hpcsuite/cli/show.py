@@ -9,9 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from hpcsuite.cli.file_kinds import named_result
 from hpcsuite.job import format_bytes
 from hpcsuite.job.wording import one_line
-from hpcsuite.result.reader import open_result
 from hpcsuite.result.text import TextColumn, marks_text_column
 
 _LONGEST_JOB_LINES = 60
@@ -20,7 +20,7 @@ _TEXT_BYTES_SHOWN = 30
 
 
 def execute(arguments: Namespace) -> None:
-    with open_result(arguments.result) as file:
+    with named_result(arguments.result) as file:
         print(f"{arguments.result}: {file.attrs['workload']}, {format_bytes(arguments.result.stat().st_size)}")
         job = str(file.attrs.get("job", "")).splitlines()
         for line in (*_lines(file), "job:", *(f"  {line}" for line in job[:_LONGEST_JOB_LINES])):
@@ -49,13 +49,13 @@ def _summary(dataset: h5py.Dataset) -> str:
     if h5py.check_string_dtype(dataset.dtype):
         return _brief(", ".join(dict.fromkeys(dataset.asstr()[:10_000])))
     text = f"{dataset.dtype} {list(dataset.shape)}"
-    if dataset.ndim == 1 and 0 < dataset.size <= 1 << 24 and dataset.dtype.kind in "fiu":
-        values = dataset[...]
-        low, high = values.min(), values.max()
+    if dataset.ndim <= 1 and 0 < dataset.size <= 1 << 24 and dataset.dtype.kind in "fiu":
+        values = np.atleast_1d(dataset[...])
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)  # these pass over NaN
         form = ".6g" if dataset.dtype.kind == "f" else "d"
         text += f", {low:{form}}" + (f" to {high:{form}}" if high > low else "")
     units = dataset.attrs.get("units", "1")
-    return text if units == "1" else f"{text} {units}"
+    return text if units in ("1", "") else f"{text} {units}"
 
 
 def _text_summary(group: h5py.Group) -> str:

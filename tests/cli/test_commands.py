@@ -1,10 +1,13 @@
 import os
 import pty
+import signal
 import subprocess
 
 import pytest
 from matplotlib.image import imread
 
+from hpcsuite.cli import example
+from hpcsuite.cli.arguments import parse_arguments
 from hpcsuite.cli.example import examples
 from tests import launching
 from tests.launching import assert_refused, hpcsuite, succeed
@@ -33,6 +36,14 @@ def test_an_example_never_overwrites_a_user_s_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
+def test_an_example_is_copied_without_what_a_run_left_beside_it(tmp_path, monkeypatch):
+    for name in ("map.yaml", "genome.fa", "genome.fa.hpcsuite-map", "map.h5", "map.sam"):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(example, "examples", lambda: {"map": tmp_path / "map.yaml"})
+    example.execute(parse_arguments(["example", "map", str(tmp_path / "copy")]))
+    assert {file.name for file in (tmp_path / "copy").iterdir()} == {"map.yaml", "genome.fa"}
+
+
 @pytest.mark.parametrize(
     "q", ["{x: 0, y: 0, z: 0}", "{x: [3, 1, 1, 2], y: 0, z: 0}", "{x: [1, 0], y: [0, 2, 1], z: 1}"]
 )
@@ -52,13 +63,52 @@ def test_any_grid_can_be_plotted(tmp_path, q):
         (["run", JOB, "--backend", "tpu"], "--backend"),
         (["check", JOB, "--set", "workload=formfacter"], "formfactor"),
         (["check", JOB, "--set", "q.y.points=0"], "q.y.points"),
-        (["show", JOB], "not an hpcsuite result"),
+        (["show", JOB], "not an hpcsuite result, but a job"),
+        (["plot", JOB], "formfactor.h5"),
+        (["export", JOB.with_name("knot.obj")], "not a whole HDF5 file"),
+        (["run", JOB, "-o", "out.png"], "hpcsuite plot"),
+        (["run", JOB, "-o", "-"], "standard output"),
+        (["check", JOB, "-o", "out.BAM"], "alignments"),
+        (["slurm", JOB, "-o", "out.csv"], "hpcsuite export"),
+        (["lcs", "a.fa", "b.fa", "-o", "hits.tsv"], "standard output"),
+        (["convert", "run.mzML", "-o", "run.csv"], ".h5"),
+        (["mummer", "absent.fa", JOB], "hpcsuite: REFERENCE names"),
+        (["mummer", JOB, JOB, "absent.fa"], "hpcsuite: QUERY names"),
+        (["mummer", "-save", "absent/index", JOB, JOB], "hpcsuite: -save is"),
+        (["map", JOB, "absent.fq"], "hpcsuite: READS names"),
+        (["map", JOB, JOB, "absent.fq"], "hpcsuite: MATES names"),
+        (["example", "lcs", JOB], "is a file"),
         (["plot", "absent.h5"], "absent.h5"),
         (["example", "absent"], "formfactor"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, words, phrase):
     assert_refused(hpcsuite(*words, cwd=tmp_path), 2, phrase)
+
+
+def test_what_stands_in_for_a_result_is_named(tmp_path):
+    (tmp_path / "out.h5.partial").mkdir()
+    assert_refused(hpcsuite("plot", "out.h5", cwd=tmp_path), 2, "has not finished")
+    succeed("generate", "run.h5", "--size", "16x64", cwd=tmp_path)
+    assert_refused(hpcsuite("show", "run.h5", cwd=tmp_path), 2, "a raw file", "ims job")
+
+
+def test_a_mapping_shows_its_counts_and_tells_where_its_alignments_are(tmp_path):
+    succeed("example", "map", cwd=tmp_path)
+    succeed("run", "map.yaml", cwd=tmp_path)
+    assert "  reads: int64 [], 2000 reads\n" in succeed("show", "map.h5", cwd=tmp_path).stdout
+    assert_refused(hpcsuite("export", "map.h5", cwd=tmp_path), 2, "map.sam")
+
+
+def test_a_command_that_saves_nothing_does_not_promise_to_go_on(tmp_path):
+    os.mkfifo(tmp_path / "deck.hig")
+    with (
+        launching.started(launching.command("import", "deck.hig"), tmp_path) as process,
+        (tmp_path / "deck.hig").open("w"),
+    ):
+        process.send_signal(signal.SIGINT)
+        done = launching.finish(process)
+    assert (done.returncode, done.stderr.strip()) == (130, "hpcsuite: interrupted")
 
 
 def test_the_gpu_back_end_without_a_gpu_is_an_error(tmp_path):

@@ -41,9 +41,12 @@ def test_an_older_table_is_replaced_through_its_link(run, tmp_path):
 @pytest.mark.parametrize(
     ("words", "phrase"),
     [
-        (["-o", "out.h5"], "is a result"),
-        (["-o", "other.h5"], "is a result"),
+        (["-o", "out.h5"], "no .h5 format"),
+        (["--format", "tsv", "-o", "other.h5"], "is a result"),
         (["-o", "db.fa"], "is an input"),
+        (["-o", "job.yaml"], "is a job"),
+        (["-o", "hits.csv"], "no .csv format; .* --format tsv or blast"),
+        (["-o", "hits.png"], "no .png format"),
         (["-o", "absent/hits.tsv"], "absent/hits.tsv: cannot be written"),
         (["-o", "."], "Is a directory"),
         (["--format", "sam"], "tsv or blast"),
@@ -52,12 +55,20 @@ def test_an_older_table_is_replaced_through_its_link(run, tmp_path):
 )
 def test_a_refusal_changes_no_file(run, tmp_path, words, phrase):
     (tmp_path / "db.fa").write_text(">a\nACGT\n")
+    (tmp_path / "job.yaml").write_text("# mine\nworkload: lcs\n")
     for name in ("out.h5", "other.h5"):
         search(alignments=False).write(name, job=f"database: [{tmp_path}/gone.fa, {tmp_path}/db.fa]")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     with pytest.raises(InputError, match=phrase):
         run("out.h5", *words)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("words", [["-o", "hits.tsv"], ["-o", "hits.txt"], ["--format", "tsv", "-o", "hits.csv"]])
+def test_a_name_that_promises_no_other_format_is_taken(run, tmp_path, capsys, words):
+    run(search().write("out.h5"), *words)
+    assert (tmp_path / words[-1]).read_bytes() == search().tsv()
+    assert capsys.readouterr() == ("", f"wrote {words[-1]}\n")
 
 
 @pytest.mark.parametrize("dataset", ["hits/subject", "hits/cigar/offsets"])

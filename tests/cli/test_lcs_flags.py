@@ -2,8 +2,8 @@ import pytest
 
 from hpcsuite.cli import lcs
 from hpcsuite.cli.arguments import parse_arguments
+from hpcsuite.cli.lcs_flags import in_terms_of_flags
 from hpcsuite.errors import InputError
-from hpcsuite.workloads.lcs.output.flags import in_terms_of_flags
 
 
 def arguments(line):

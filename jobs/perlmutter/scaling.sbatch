@@ -1,0 +1,66 @@
+#!/bin/bash
+# One job on each number of GPUs in `series`, and then the table of its speed-up.
+#
+#     sbatch scaling.sbatch JOB.yaml [options of hpcsuite run]
+#
+# Submit from a shell in which hpcsuite's Python and the site's MPI are loaded. Options of sbatch override these.
+# NOT TRIED on Perlmutter: this follows published advice. It needs --account, and files in $SCRATCH.
+#SBATCH --job-name=hpcsuite
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --constraint=gpu
+#SBATCH --qos=regular
+#SBATCH --exclusive
+#SBATCH --time=00:30:00
+#SBATCH --no-requeue
+#SBATCH --output=%x-%j.out
+#SBATCH --open-mode=append
+
+python=python3
+job=${1:?name the job file}
+options=(--backend=gpu "${@:2}")
+series=(1 2 4 8 16)
+export MPICH_GPU_SUPPORT_ENABLED=0
+export CXI_FORK_SAFE=1
+export CXI_FORK_SAFE_HP=1
+
+# Kernels come from $HPCSUITE_CACHE, by default ~/.cache/hpcsuite, which `hpcsuite compile` fills beforehand.
+export CUDA_CACHE_DISABLE=1         # the driver's own cache would have every rank lock a file in the home folder
+export HDF5_USE_FILE_LOCKING=FALSE  # many parallel file systems have no locks
+hpcsuite=("$python" -P -m hpcsuite)
+
+# srun must speak the protocol of the MPI library. SLURM_MPI_TYPE overrides the choice; see `srun --mpi=list`.
+case $("$python" -P -m mpi4py --mpi-lib-version 2>/dev/null | tr -d '\0') in
+    *"Open MPI"*) protocol=pmix ;;
+    *CRAY*) protocol=cray_shasta ;;
+    *) protocol=pmi2 ;;
+esac
+
+# Ranks with a GPU need cores too, to read, unpack and pack. Each gets its share of those of the smallest node.
+node_cores=$(tr , '\n' <<<"$SLURM_JOB_CPUS_PER_NODE" | cut -d '(' -f 1 | sort -n | head -n 1)
+cores=${SLURM_CPUS_PER_TASK:-$((node_cores / SLURM_NTASKS_PER_NODE))}
+
+# Every rank sees all the GPUs of its node, and rank r takes GPU r.
+srun=(srun --kill-on-bad-exit --export=ALL --mpi="${SLURM_MPI_TYPE:-$protocol}" --cpus-per-task="$cores" --cpu-bind=cores)
+
+folder=${job%.*}.scaling-$SLURM_JOB_ID
+mkdir -p -- "$folder" || exit
+
+run_on() {
+    local ranks=$1 output=$2 per_node=$SLURM_NTASKS_PER_NODE
+    "${srun[@]}" --ntasks="$ranks" --nodes=$(((ranks + per_node - 1) / per_node)) \
+        --ntasks-per-node=$((ranks < per_node ? ranks : per_node)) \
+        "${hpcsuite[@]}" run "$job" "${options[@]}" --output="$output"
+}
+
+# A run that is not counted compiles the kernels, builds any index, and brings the inputs into the caches.
+run_on "${series[-1]}" "$folder/warm-up.h5" || exit
+rm -f -- "$folder"/warm-up.*
+
+results=()
+for ranks in "${series[@]}"; do
+    results+=("$folder/ranks-$ranks.h5")
+    run_on "$ranks" "${results[-1]}" || exit
+done
+"${hpcsuite[@]}" scale "${results[@]}"

@@ -1,0 +1,59 @@
+"""Holds the manual to the product: its links lead somewhere, and it lists the whole public surface."""
+
+import re
+
+import pytest
+
+import hpcsuite
+from hpcsuite.cli.arguments import parse_arguments
+from tests.launching import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SURFACE = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def help_of(capsys, *words):
+    with pytest.raises(SystemExit):
+        parse_arguments([*words, "--help"])
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_links_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_the_public_surface_has_every_name():
+    assert set(re.findall(r"(?m)^\| `(\w+)[(`]", SURFACE)) >= set(hpcsuite.__all__)
+
+
+def test_the_public_surface_has_every_command_and_flag(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "500")
+    monkeypatch.setenv("NO_COLOR", "1")
+    listed = {
+        command: set(re.findall(r"`(-[\w-]+)`", flags))
+        for commands, flags in re.findall(r"(?m)^\| (\[`.*?) \|(.*)\|$", SURFACE)
+        for command in re.findall(r"\[`(\w+)`\]", commands)
+    }
+    assert set(listed) == set(re.findall(r"(?m)^ {4}(\w+) ", help_of(capsys)))
+    for command, flags in listed.items():
+        # argparse's usage line has each flag once; mummer's help has them in its body.
+        text = help_of(capsys, command)
+        text = text if command == "mummer" else text.partition("\n\n")[0]
+        assert flags == set(re.findall(r"(?<=[ \[])--?[a-zA-Z][\w-]*", text)) - {"-h"}, command
