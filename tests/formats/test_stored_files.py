@@ -1,0 +1,80 @@
+"""Files that earlier versions wrote are opened and used. If one fails, mend the reader, never the file."""
+
+import importlib
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hpcsuite
+from hpcsuite.cli.arguments import parse_arguments
+from tests.endurance.answers import answers_in, differences
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*/*.tar.xz"))
+EXPORTS = {"gisaxs": "tiff", "fit": "parameters", "lcs": "tsv", "mem": "paf", "ims": "csv"}
+
+
+def of_kinds(*kinds):
+    chosen = [path for path in ARCHIVES if not kinds or kind_of(path) in kinds]
+    return pytest.mark.parametrize("archive", chosen, ids=lambda path: f"{path.parent.name}-{kind_of(path)}")
+
+
+def kind_of(archive):
+    return archive.name.removesuffix(".tar.xz")
+
+
+@pytest.fixture
+def folder(archive, tmp_path):
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            (tmp_path / member.name).parent.mkdir(exist_ok=True)
+            (tmp_path / member.name).write_bytes(packed.extractfile(member).read())
+    return tmp_path
+
+
+def command(*words):
+    arguments = parse_arguments(list(map(str, words)))
+    importlib.import_module(f"hpcsuite.cli.{arguments.command}").execute(arguments)
+
+
+def run_again(folder):
+    """Later versions may add to a result, but what it held stays."""
+    before = answers_in(folder / "job.h5")
+    result = hpcsuite.run(folder / "job.yaml", folder / "job.h5", backend="cpu")
+    after = answers_in(folder / "job.h5")
+    assert not [name for name in differences(after, before) if name in before and "@" not in name]
+    return result
+
+
+@of_kinds()
+def test_a_result_is_shown_drawn_and_exported(archive, folder, capsys):
+    command("show", folder / "job.h5")
+    assert kind_of(archive) in capsys.readouterr().out
+    command("plot", folder / "job.h5", "-o", folder / "picture.svg")
+    if format_name := EXPORTS.get(kind_of(archive)):
+        command("export", folder / "job.h5", "--format", format_name, "-o", folder / "exported")
+        assert (folder / "exported").stat().st_size > 100
+
+
+@of_kinds()
+def test_a_checkpoint_is_resumed(folder):
+    assert run_again(folder).attributes("/run")["units_resumed"] > 0
+
+
+@of_kinds("mem", "map")
+def test_an_index_is_used_as_it_is(folder):
+    (index,) = (path for path in folder.iterdir() if path.suffix in (".index", ".hpcsuite-map"))
+    (folder / "kept").hardlink_to(index)
+    shutil.rmtree(folder / "job.h5.partial")
+    run_again(folder)
+    assert index.samefile(folder / "kept")
+
+
+@of_kinds("ims")
+def test_a_raw_file_gives_the_same_peaks(folder):
+    before = np.array(hpcsuite.load(folder / "job.h5")["peaks4d/mz"])
+    after = hpcsuite.run(folder / "job.yaml", backend="cpu")["peaks4d/mz"]
+    assert len(before)
+    np.testing.assert_allclose(after, before, rtol=1e-5)
