@@ -11,6 +11,7 @@ import h5py
 
 from hpcsuite.backend import machine
 from hpcsuite.job import to_yaml
+from hpcsuite.result.timings import read_timings
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,12 +38,27 @@ class Run:
     def __str__(self) -> str:
         return ", ".join(f"{name} {seconds:.3f} s" for name, seconds in self.seconds.items())
 
+    def print_profile(self) -> None:
+        with h5py.File(self.output) as file:
+            facts = dict(file[file.attrs["workload"]].attrs)
+        stages = read_timings(self.output).stages
+        rows = {
+            "stages": [f"{name} {stage.wall_seconds:.2f} s" for name, stage in stages.items()],
+            "steps": [f"{name.removesuffix('_seconds')} {facts[name]:.2f} s" for name in facts if "_seconds" in name],
+            "counts": [f"{name.removeprefix('tally_')} {facts[name]:,}" for name in facts if "tally_" in name],
+        }
+        print(*(f"    {title}: {', '.join(row)}" for title, row in rows.items() if row), sep="\n", flush=True)
+
 
 @dataclass
 class Bench:
     backend: str
     folder: Path
     repeat: int
+    size: float = 1
+    ranks: list[int] | None = None
+    only: list[str] | None = None
+    """These three are for the scaling benchmark."""
     wrong: bool = False
     devices: set[str] = field(default_factory=set)
 
@@ -61,6 +77,11 @@ class Bench:
     def report_exact(self, name: str, figures: str, right: bool) -> None:
         self.wrong |= not right
         print(f"{name}: {figures}; {'answers agree' if right else 'WRONG'}", flush=True)
+
+    def cache_folder(self) -> Path:
+        folder = Path(os.environ.get("HPCSUITE_BENCHMARK_CACHE", self.folder / "cache")).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def hardware(self) -> str:
         return "; ".join([*self.devices, f"{len(machine.allowed_cores())} cores of {machine.processor()[0]}"])

@@ -14,6 +14,7 @@ CASES = {
     "real": map_accuracy.real_reads,
     "variants": map_variants.variants,
     "pairs": map_speed.pairs,
+    "stages": map_speed.stages,
     "long": map_speed.long_reads,
     "huge": map_speed.huge_genome,
 }

@@ -1,7 +1,6 @@
 """References, dwgsim's reads and bwa's answers. They are slow to make, so $HPCSUITE_BENCHMARK_CACHE may keep them."""
 
 import gzip
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,8 +47,7 @@ class Cache:
     """A file gets its name only when it is complete."""
 
     def __init__(self, bench: Bench) -> None:
-        self.folder = Path(os.environ.get("HPCSUITE_BENCHMARK_CACHE", bench.folder / "cache")).resolve()
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder = bench.cache_folder()
 
     def reference(self, genome: str) -> Path:
         path = self.folder / f"{genome}.fa"

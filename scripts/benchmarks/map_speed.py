@@ -104,6 +104,18 @@ def pairs(bench: Bench) -> None:
 
 
 @in_own_folder
+def stages(bench: Bench) -> None:
+    """The reads of `pairs` as a job, whose result tells where the time goes."""
+    library, reads = short_pairs("20", genome(CHROMOSOME_20)), scaled(bench, 20_000_000, 200_000)
+    reference, sam = programs.indexed_copy(bench, Cache(bench).reference("chr20")), bench.folder / "ours.sam"
+    inputs = list(map(str, library.write(bench.folder / "reads", reads)))
+    run = bench.run({"workload": "map", "reference": str(reference), "reads": inputs, "alignments": str(sam)})
+    title = f"{reads:,} paired reads, {run}; the first, beside bwa's recorded score"
+    report_beside_bwa(bench, title, score_first(sam), RECORDED_BWA_SCORE)
+    run.print_profile()
+
+
+@in_own_folder
 def long_reads(bench: Bench) -> None:
     cache, library = Cache(bench), noisy_reads("20", genome(CHROMOSOME_20))
     reads, share = scaled(bench, 2_000_000, 20_000), scaled(bench, SCORED_READS, 5_000)

@@ -1,0 +1,135 @@
+"""Fits of noisy images from BornAgain, which also runs under the same optimiser, and of a measured image."""
+
+import sys
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+import hpcsuite
+from hpcsuite.workloads.scattering.gisaxs.fit.searches import Search
+from hpcsuite.workloads.scattering.gisaxs.fit.settings import Evolution
+from hpcsuite.workloads.scattering.gisaxs.fit.turns import in_turns
+from scripts.benchmarks.gisaxs import CORES, bornagain
+from scripts.benchmarks.harness import ROOT, Bench, outside_file, timed
+from tests.workloads.scattering.gisaxs import islands, peer
+from tests.workloads.scattering.gisaxs.islands import RANGES, TRUTH
+
+NAMES, RADII = list(TRUTH), 20
+SIZE, EXACT_SIZE = 256, 64
+SEEDS, REPEATS, PEER_MODELS = 20, 200, 32
+
+
+def errors_of(result: hpcsuite.Result, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Relative, and in the stated uncertainties."""
+    truth = np.array([TRUTH[name] for name in names])
+    apart = abs(result["/fit/parameters/value"] - truth)
+    return apart / truth, apart / result["/fit/parameters/uncertainty"]
+
+
+def is_recovered(result: hpcsuite.Result, names: list[str]) -> bool:
+    relative, in_uncertainties = errors_of(result, names)
+    return bool(((relative <= 0.01) | (in_uncertainties <= 3)).all())
+
+
+def whole_image(values: dict[str, float]) -> np.ndarray:
+    ba, description = bornagain(), islands.sample_job(values, SIZE, RADII)
+    simulation = peer.simulation(ba, description, peer.sample(ba, description, islands.filler(ba, values, RADII)))
+    simulation.options().setNumberOfThreads(CORES)
+    return np.reshape(simulation.simulate().intensities(), (SIZE, SIZE))
+
+
+def exact_image(bench: Bench) -> np.ndarray:
+    if not (path := bench.cache_folder() / f"islands_{EXACT_SIZE}_{RADII}.npy").exists():
+        np.save(path, islands.peer_image(bornagain(), EXACT_SIZE, RADII))
+    return np.load(path)
+
+
+def saved(bench: Bench, counts: np.ndarray) -> Path:
+    np.save(path := bench.folder / "counts.npy", counts)
+    return path
+
+
+def speed(bench: Bench) -> None:
+    counts = islands.noisy(whole_image(TRUTH), 0)
+    job = islands.fit_job(saved(bench, counts), NAMES, SIZE, RADII)
+    run = bench.run(job)
+    result = hpcsuite.load(run.output)
+    models, seconds = result.attributes("/fit")["evaluations"], run.seconds["command"]
+    rate = models / (result.attributes("/run")["wall_seconds"] - run.seconds["setup"])
+    figures = f"{run}; {models:,} models, {rate:,.0f} a second after setup, {models / seconds:,.0f} in all"
+    bench.report(
+        f"6 parameters on {SIZE} x {SIZE} pixels, {RADII} radii", figures, errors_of(result, NAMES)[0].max(), 0.01
+    )
+
+    lower, upper = np.transpose([RANGES[name] for name in NAMES])
+    tried = []
+
+    def peer_costs(shares: np.ndarray) -> np.ndarray:
+        for values in lower + shares * (upper - lower):
+            image = whole_image(dict(zip(NAMES, values, strict=True)))
+            expected = image * ((counts.sum() - islands.BACKGROUND * counts.size) / image.sum()) + islands.BACKGROUND
+            tried.append((values, 2 * (expected - counts + counts * np.log(np.maximum(counts, 1) / expected)).sum()))
+        return np.array([cost for _, cost in tried[-len(shares) :]])
+
+    start = time.perf_counter()
+    turns = in_turns(Search(Evolution(population=PEER_MODELS // 2), np.full(6, 0.5), (0, 0)).run)
+    peer_costs(turns.send(peer_costs(next(turns))))
+    peer_rate = len(tried) / (time.perf_counter() - start)
+    model = hpcsuite.fit_model(job, backend=bench.backend)
+    ours = model([TRUTH[name] for name in NAMES]) - result["/fit/images/background"]
+    theirs = whole_image(TRUTH)
+    figures = f"{peer_rate:.2f} models a second, so {models / peer_rate:,.0f} s projected for the same fit"
+    bench.report(
+        "  BornAgain, for two generations", figures, abs(ours / ours.sum() - theirs / theirs.sum()).sum(), 0.01
+    )
+
+
+def recovery(bench: Bench) -> None:
+    ideal = exact_image(bench)
+    for names in (NAMES[:3], NAMES):
+        found = []
+        for seed in range(SEEDS):
+            job = islands.fit_job(saved(bench, islands.noisy(ideal, seed)), names, EXACT_SIZE, RADII, seed=seed)
+            found.append(hpcsuite.run(job, backend=bench.backend))
+        right, worst = (
+            sum(is_recovered(own, names) for own in found),
+            max(errors_of(own, names)[0].max() for own in found),
+        )
+        bench.devices.add(found[0]["/run/device"][0])
+        figures = f"{right} of {SEEDS} seeds recovered, worst error {worst:.2%}"
+        bench.report_exact(f"{len(names)} parameters from far off", figures, right >= SEEDS - 1)
+
+
+def coverage(bench: Bench) -> None:
+    frames = saved(bench, np.array([islands.noisy(exact_image(bench), 100 + seed) for seed in range(REPEATS)]))
+    job = islands.fit_job(frames, NAMES, EXACT_SIZE, RADII, TRUTH, method="local", series=True)
+    result = hpcsuite.run(job, backend=bench.backend)
+    bench.devices.add(result["/run/device"][0])
+    holds = errors_of(result, NAMES)[1] <= 1
+    figures = (
+        f"{holds.mean():.1%} of the one-sigma intervals hold the truth; by parameter {holds.mean(axis=0).round(2)}"
+    )
+    bench.report_exact(f"{REPEATS} draws of the noise", figures, abs(holds.mean() - 0.683) < 0.05)
+
+
+def galaxi(bench: Bench) -> None:
+    job = yaml.safe_load((ROOT / "tests/workloads/scattering/gisaxs/galaxi.yaml").read_text())
+    job["fit"]["data"] = str(outside_file("galaxi/galaxi_data.tif.gz"))
+    run = replace(bench, repeat=1).run(job)
+    timed([sys.executable, "-m", "hpcsuite", "plot", str(run.output), "-o", str(bench.cache_folder() / "galaxi.png")])
+    with warnings.catch_warnings(action="ignore"):
+        result, model = hpcsuite.load(run.output), hpcsuite.fit_model(job, backend=bench.backend)
+    cost, before = result["/fit/images/cost"][0], model.cost(model.start)
+    figures = f"{run}; {result.attributes('/fit')['evaluations']:,} models; deviance {cost:,.0f}, from {before:,.0f}"
+    bench.report_exact(f"GALAXI, {result['/fit/images/pixels'][0]:,} pixels", figures, cost <= before)
+    found = zip(
+        model.names, model.start, result["/fit/parameters/value"], result["/fit/parameters/uncertainty"], strict=True
+    )
+    print("\n".join(f"    {name}: {value:.4g} +- {spread:.2g}, from {start:g}" for name, start, value, spread in found))
+
+
+CASES = {"speed": speed, "recovery": recovery, "coverage": coverage, "galaxi": galaxi}

@@ -1,0 +1,57 @@
+"""A workload that does nothing, so that its stages' times are the driver's overheads. Its argument is the output."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpcsuite.driver.destination import FileDestination
+from hpcsuite.driver.preparation import Request
+from hpcsuite.driver.progress import Reporter
+from hpcsuite.driver.run import run_job
+from hpcsuite.driver.team import join_team
+from hpcsuite.result.contents import Annex
+from hpcsuite.workloads.contract import Stage, Workload
+from hpcsuite.workloads.parcels import Parcel
+
+ROUNDS, UNITS = 50, 4000
+
+
+@dataclass(frozen=True)
+class Nothing:
+    pass
+
+
+def idle(unit: int) -> Iterator[Parcel]:
+    yield Parcel("nothing", np.empty(0, np.uint8), {"unit": unit})
+
+
+class Probe(Workload):
+    name, settings_type, plan_type = "probe", Nothing, Nothing
+    forecast = all_programs = plot = None
+
+    def read_inputs(self, job) -> list:
+        return []
+
+    def plan(self, *_) -> Nothing:
+        return Nothing()
+
+    def describe(self, plan) -> dict:
+        return {}
+
+    def programs(self, plan) -> list:
+        return []
+
+    def stages(self, plan, catalog) -> Iterator[Stage]:
+        for name, units in [*((f"round {number}", 1) for number in range(ROUNDS)), ("units", UNITS)]:
+            yield Stage(name, units, lambda _: idle, "units", lambda _: 1, units)
+
+    def annex(self, plan, catalog) -> Annex:
+        return Annex()
+
+
+if __name__ == "__main__":
+    with join_team() as team:
+        run_job(team, Request({}, backend="cpu", make_workload=Probe), FileDestination(Path(sys.argv[1])), Reporter())
