@@ -25,7 +25,7 @@ from scripts.benchmarks.scaling_jobs import JOBS, SMALL
 
 CORES = sorted(machine.allowed_cores())
 SHARERS, MANY, PROJECTED = 4, 64, (16, 128, 1024)
-GPU_SIZES = {"formfactor": 24, "gisaxs": 8, "lcs": 35, "map": 20}
+GPU_SIZES = {"formfactor": 15, "gisaxs": 3, "lcs": 16, "map": 20}
 """The others' jobs are those of the CPU."""
 GROWTH = {"formfactor": 30_000, "gisaxs": 3000, "fit": 10_000, "lcs": 30_000, "mem": 1000, "map": 2000, "ims": 100}
 """Of the projected jobs, over those that `shared` runs."""

@@ -1,4 +1,4 @@
-"""A job for each workload, from generated inputs. At size 1 it takes one Xeon core 20 to 80 s."""
+"""A job for each workload, from generated inputs. At size 1 it takes one Xeon core about a minute."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -37,17 +37,17 @@ def write_torus(path: Path, around: int, across: int) -> Path:
 
 
 def formfactor(folder: Path, size: float) -> dict:
-    """The direct centroid sum over 20,000 triangles, on 22 x 512 x 505 points. Past size 4, the triangles grow."""
+    """The direct centroid sum over 20,000 triangles, on 22 x 512 x 820 points. Past size 4, the triangles grow."""
     triangles = max(1, size / 4)
     shape = {"type": "mesh", "file": str(write_torus(folder / "torus.obj", count(125, triangles), 80))}
-    q = grid(22, count(512, size / triangles, 2), 505)
+    q = grid(22, count(512, size / triangles, 2), 820)
     return {"workload": "formfactor", "shape": shape, "rule": "centroid", "method": "direct", "q": q}
 
 
 def gisaxs(folder: Path, size: float) -> dict:
     """Cylinders of 100 radii on a film, in images of 512 x 512 pixels at a range of incident angles."""
     job = islands.sample_job(islands.TRUTH, 512, 100)
-    return job | {"beam": job["beam"] | {"alpha_i": {"min": 0.1, "max": 0.6, "points": count(30, size, 2)}}}
+    return job | {"beam": job["beam"] | {"alpha_i": {"min": 0.1, "max": 0.6, "points": count(80, size, 2)}}}
 
 
 def fit(folder: Path, size: float) -> dict:
@@ -55,7 +55,7 @@ def fit(folder: Path, size: float) -> dict:
     pixels = 48 if size > SMALL else 16
     ideal = hpcsuite.run(islands.sample_job(islands.TRUTH, pixels, 20), backend="cpu")["intensity"]
     np.save(data := folder / "counts.npy", islands.noisy(ideal, 0))
-    population, generations = count(192, size**0.5, 5), count(20, size**0.5)
+    population, generations = count(192, size**0.5, 5), count(32, size**0.5)
     method = {"type": "differential_evolution", "population": population, "generations": generations, "attempts": 1}
     return islands.fit_job(data, list(islands.TRUTH), pixels, 20, method=method)
 
@@ -63,7 +63,7 @@ def fit(folder: Path, size: float) -> dict:
 def lcs(folder: Path, size: float) -> dict:
     """The top 10 by LCS, for 200 DNA sequences of 4,096 letters."""
     queries = RandomDna(folder / "queries.fa", 200, 1)
-    database = RandomDna(folder / "database.fa", count(2800, size), 2)
+    database = RandomDna(folder / "database.fa", count(6000, size), 2)
     return {"workload": "lcs", "queries": str(queries.path), "database": str(database.path)}
 
 
@@ -71,7 +71,7 @@ def mem(folder: Path, size: float) -> dict:
     """Reads of 120 nt on both strands of 2.9 Mbp, as in MUMmerGPU++'s MONO."""
     genome = simulated.random_genome(2_900_000 if size > SMALL else 100_000)
     reference = simulated.write_genome(folder / "reference.fa", genome)
-    reads = simulated.Reads(genome, 120).write(folder / "reads.fa", count(9_000_000, size))
+    reads = simulated.Reads(genome, 120).write(folder / "reads.fa", count(15_000_000, size))
     return {"workload": "mem", "reference": str(reference), "queries": str(reads), "min_length": 20, "strands": "both"}
 
 
@@ -86,7 +86,7 @@ def mapping(folder: Path, size: float) -> dict:
 def ims(folder: Path, size: float) -> dict:
     """A raw file with all the frames and drift cells of the full-sized run, and a part of its masses."""
     frames = count(FULL_SIZE[0], min(1, size * 8), 100)
-    design = Design(frames=frames, masses=count(28_000 * FULL_SIZE[0] / frames, size, 1000), drifts=FULL_SIZE[2])
+    design = Design(frames=frames, masses=count(44_000 * FULL_SIZE[0] / frames, size, 1000), drifts=FULL_SIZE[2])
     write_run(CpuBackend(len(machine.allowed_cores())), raw := folder / "run.raw.h5", design, draw_ions(design))
     return {"workload": "ims", "input": str(raw)}
 
