@@ -1,4 +1,4 @@
-"""A job for each workload, from generated inputs. At size 1 it takes one Xeon core about a minute."""
+"""A job for each workload, from generated inputs. At size 1 it takes one EPYC core one to two minutes."""
 
 from collections.abc import Callable
 from pathlib import Path
