@@ -1,5 +1,6 @@
 """On two ranks: more than 2 GiB through each of the team's ways to carry a value."""
 
+import mmap
 import os
 import time
 
@@ -13,7 +14,10 @@ MARKS = (PLACES % 251 + 1).astype(np.uint8)
 
 
 def large():
-    values = np.zeros(SIZE, np.uint8)  # takes no memory until it is written
+    # Only the pages that are written take memory. NumPy's own would be huge pages, each with a mark in it.
+    pages = mmap.mmap(-1, SIZE, flags=mmap.MAP_PRIVATE)
+    pages.madvise(mmap.MADV_NOHUGEPAGE)
+    values = np.frombuffer(pages, np.uint8)
     values[PLACES] = MARKS
     return values
 
@@ -27,15 +31,15 @@ os.environ["HPCSUITE_SILENCE_SECONDS"] = "600"
 with join_team() as team:
     assert team.size == 2
     check(team.on_root(large))
-    for values in team.gather(large() if team.rank == 1 else None)[1:]:
-        check(values)
-    values = team.scatter([None, large()] if team.rank == 0 else [])
-    if team.rank == 1:
-        check(values)
-        team.send(0, values)
-    else:
+    gathered = team.gather(large() if team.rank == 1 else None)
+    if team.rank == 0:
+        check(gathered.pop())
+        team.scatter([None, large()])
         while not (arrived := list(team.receive())):
             time.sleep(0.001)
         check(arrived[0][1])
+    else:
+        check(team.scatter([]))
+        team.send(0, large())
 if team.rank == 0:
     print(f"passed with {team.library}")
