@@ -36,7 +36,7 @@ class Aligner:
     def align(self, reads: Reads, inserts: Inserts | None) -> Alignments:
         """Without `inserts`, mates are placed each by itself."""
         batch = self._aligned(reads, inserts if reads.is_paired else None)
-        counts = self._backend.download(batch.states).tolist()
+        counts = self._backend.download(batch.states).sum(axis=0).tolist()
         self.tally.update({f"candidates, {name}": count for name, count in zip(STATES, counts, strict=True) if name})
         return Alignments(batch.tables, batch.outcomes, batch.cigars)
 
@@ -92,7 +92,7 @@ class Aligner:
                     backend.empty([len(active) + 1], np.int32),
                 )
                 arguments = self._genome.fields, batch.words, *_tables_of(batch), sizes, active, rows, firsts
-                module.launch("rescue", count, *arguments, grain=16)
+                module.launch("rescue", count * modules.sharers(backend), *arguments, grain=16)
             results = backend.empty([count, ALIGNMENT_FIELDS], np.int32)
             unchained = batch.words, batch.cigars, firsts, firsts  # never read
             self._verifying.finish(batch, Candidates(active, firsts, rows, results, *unchained), are_rescued=True)

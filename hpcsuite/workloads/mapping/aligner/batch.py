@@ -36,7 +36,7 @@ class Batch:
         self.tables = backend.empty([reads.count, KEPT, ALIGNMENT_FIELDS], np.int32)
         self.outcomes, self.coverage = (backend.empty([reads.count, size], np.int32) for size in (2, 4))
         self.everyone, self.fewest = (backend.empty([reads.count], np.int32) for _ in range(2))
-        self.states = backend.zeros([len(STATES)], np.uint64)
+        self.states = backend.zeros([modules.TALLY_ROWS, len(STATES)], np.uint64)
         self.cigars, self._cigars_used = backend.empty([1], np.uint32), 0
         backend.module(modules.SEEDS).launch(
             "pack_strands", 2 * reads.count, reads.letters, self.starts, self.words, grain=1024

@@ -30,7 +30,7 @@ class Verifying:
             launch("count_edits", len(rows), *texts, rows, batch.fewest, grain=256)
             if not batch.has_long_reads:
                 return
-            sharers = modules.GPU_SHARERS if self._backend.name == "gpu" else 1
+            sharers = modules.sharers(self._backend)
             slots = candidates.active, candidates.firsts
             chains = candidates.keys, candidates.spots, candidates.links, candidates.breaks
             launch("drop_rivals", sharers * len(candidates.active), *texts, *slots, *chains, rows, grain=64)

@@ -1,6 +1,7 @@
 // Pairs, rescued mates, the choice of each read's records, and their mapping qualities, all in whole numbers.
 // Merits of pairs are in sixteenths of a point.
 #include "candidates.h"
+#include "sharers.h"
 
 constexpr int UNPAIRED = 17, WIDEST_RESCUE = 5000, LONGEST_INSERT = 100000, TOP_QUALITY = 60;
 
@@ -54,15 +55,13 @@ KERNEL(mark_for_rescue, const i64* starts, i32* tables, const i32* outcomes, con
   }
 }
 
-// An item is a slot and an alignment of its mate. The candidate is the diagonal with the fewest mismatches.
+// SHARERS items take a slot and an alignment of its mate. The candidate is the first diagonal of fewest mismatches.
 KERNEL(rescue, const u64* genome_fields, const u64* words, const i64* starts, i32* tables, const i32* outcomes,
        const i32* coverage, const i32* sizes, const i32* active, i64* candidates, i32* firsts) {
   const Genome genome = *(const Genome*)genome_fields;
   const Inserts inserts = *(const Inserts*)sizes;
   FOR_EACH(item) {
-    const int slot = item / ANCHORS, k = item % ANCHORS, number = active[slot];
-    if (k == 0) firsts[slot + 1] = item + ANCHORS;
-    if (item == 0) firsts[0] = 0;
+    const int task = item / SHARERS, slot = task / ANCHORS, k = task % ANCHORS, number = active[slot];
     const Read read = read_of(number, starts, tables, outcomes, coverage);
     const Read mate = read_of(number ^ 1, starts, tables, outcomes, coverage);
     Candidate found{};
@@ -72,15 +71,22 @@ KERNEL(rescue, const u64* genome_fields, const u64* words, const i64* starts, i3
       const Contig contig(genome, found.contig);
       const i64 end = mate.five_prime_end(k);
       const i64 first = found.is_reverse ? end + inserts.least - read.length : end - inserts.most;
-      int fewest = read.length * 5 / 8;
-      for (i64 diagonal = first; diagonal <= first + inserts.most - inserts.least; diagonal++) {
+      const int too_many = read.length * 5 / 8;
+      int fewest = too_many, best_shift = 0;
+      for (int shift = item % SHARERS; shift <= inserts.most - inserts.least; shift += SHARERS) {
         int mismatches = 0;
         for (int word = 0; 16 * word < read.length && mismatches < fewest; word++)
-          mismatches += ones_in(contig.mismatches(strand, word, diagonal));
-        if (mismatches < fewest) fewest = mismatches, found.state = NARROW, found.lowest = found.highest = diagonal;
+          mismatches += ones_in(contig.mismatches(strand, word, first + shift));
+        if (mismatches < fewest) fewest = mismatches, best_shift = shift;
       }
+      constexpr int SHIFTS = WIDEST_RESCUE + 1;
+      if (const int best = least_of_sharers(fewest * SHIFTS + best_shift); best / SHIFTS < too_many)
+        found.state = NARROW, found.lowest = found.highest = first + best % SHIFTS;
     }
-    ((Candidate*)candidates)[item] = found;
+    if (item % SHARERS) continue;
+    ((Candidate*)candidates)[task] = found;
+    if (k == 0) firsts[slot + 1] = task + ANCHORS;
+    if (task == 0) firsts[0] = 0;
   }
 }
 

@@ -70,9 +70,10 @@ KERNEL(count_words, const u64* genome_fields, const u64* words, const i64* start
   }
 }
 
-// marks[2][count] gets the candidates for the narrow band, and those for the wide one. `tally` counts the states.
+// marks[2][count] gets the candidates for the narrow band, and those for the wide one.
+// tally[TALLY_ROWS][STATES] counts the states.
 KERNEL(settle, const i64* starts, const i32* fewest, i64* candidates, i64 count, u32* marks, u64* tally) {
-  u32 counts[STATES] = {};
+  u32 counts[STATES] = {}, row = 0;
   FOR_EACH(number) {
     Candidate& candidate = ((Candidate*)candidates)[number];
     if (candidate.state == WAITING) {
@@ -83,7 +84,8 @@ KERNEL(settle, const i64* starts, const i32* fewest, i64* candidates, i64 count,
     }
     marks[number] = candidate.state == NARROW, marks[count + number] = candidate.state == WIDE;
     UNROLL for (int state = 0; state < STATES; state++) counts[state] += candidate.state == state;
+    row = number % TALLY_ROWS;
   }
   UNROLL for (int state = NEARLY_EXACT; state < STATES; state++)
-    if (counts[state]) add_to(tally + state, counts[state]);
+    if (counts[state]) add_to(tally + row * STATES + state, counts[state]);
 }

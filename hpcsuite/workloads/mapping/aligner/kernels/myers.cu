@@ -1,7 +1,8 @@
 // Filters candidates by their edit distances.
 #include "myers.h"
+#include "sharers.h"
 
-constexpr int SHARERS = ON_GPU ? GPU_SHARERS : 1, LONG_MARGIN = 30;
+constexpr int LONG_MARGIN = 30;
 
 // For short reads. An item is a candidate.
 KERNEL(count_edits, const u64* genome_fields, const u64* words, const i64* starts, i64* candidates, i32* fewest) {
@@ -33,13 +34,6 @@ INLINE const Candidate* leader_of(const Candidate& rival, const Candidate* first
     if (rows.begin <= rival.begin + TILE / 4 && rows.end >= rival.end - TILE / 4) leader = other;
   }
   return leader;
-}
-
-INLINE int total_of_sharers(int own) {
-#if ON_GPU
-  UNROLL for (int apart = 1; apart < SHARERS; apart *= 2) own += __shfl_xor_sync(~0u, own, apart);
-#endif
-  return own;
 }
 
 // Drops a long read's chain if, on its own letters, a better one has so many fewer edits that MAPQ cannot feel it.

@@ -1,12 +1,17 @@
 // Local alignment with affine gaps in a band of BAND diagonals, with a penalty for clipping either end of the read.
 // A long read's band follows its chain: by one diagonal a row through an insertion, and at once over a deletion.
 //
-// A row's trace is 4 bits for each cell, and then a word with the step from the row before.
+// A trace is 4 bits for each cell, and then, if the band is wide, a word with each row's step from the one before.
 #include "guide.h"
 
-constexpr int ROW_WORDS = BAND / 8 + 1, NOTHING = -(1 << 28), OUTSIDE = -(1 << 21);
+constexpr int ROW_WORDS = BAND / 8, NOTHING = -(1 << 28), OUTSIDE = -(1 << 21);
 enum Trace { GOES_ON = 0, BEGINS = 1, INSERTED = 2, DELETED = 3, LONGER_INSERTION = 4, LONGER_DELETION = 8 };
 enum Operation { MATCH, INSERTION, DELETION };
+
+// The threads' traces lie far apart, so a store costs the same for one word as for these four.
+struct alignas(16) TraceQuad { u32 words[4]; };
+
+INLINE i64 trace_words(int rows) { return (i64)rows * ROW_WORDS + (BAND > 32) * ((rows + 3) / 4 * 4); }
 
 struct RowRange { int begin, end; };
 
@@ -27,7 +32,7 @@ KERNEL(list_tasks, const i64* starts, const i64* candidates, const u32* marks, u
     const RowRange rows = rows_of(candidate, Strands{nullptr, starts}.length(candidate.read));
     const i64 task = marks[number] - 1 - before;
     numbers[task] = number;
-    sizes[task] = (i64)(rows.end - rows.begin) * ROW_WORDS;
+    sizes[task] = trace_words(rows.end - rows.begin);
     sizes[tasks + task] = most_operations(rows.end - rows.begin);
   }
 }
@@ -35,7 +40,7 @@ KERNEL(list_tasks, const i64* starts, const i64* candidates, const u32* marks, u
 struct End { int merit, row, cell; i64 place; };
 
 // Writes the CIGAR backward from `cigar_end`. Ties went to the diagonal, so gaps come out leftmost.
-INLINE void trace_back(const u32* trace, int first_row, End end, u32* cigar_end, Alignment& result) {
+INLINE void trace_back(const u32* trace, const u32* steps, int first_row, End end, u32* cigar_end, Alignment& result) {
   int row = end.row, cell = end.cell, operation = MATCH, length = 0, count = 0, state = MATCH;
   i64 place = end.place;
   auto add = [&](int own) {
@@ -44,7 +49,7 @@ INLINE void trace_back(const u32* trace, int first_row, End end, u32* cigar_end,
   };
   for (;;) {
     const u32* own = trace + (i64)(row - first_row) * ROW_WORDS;
-    const int bits = own[cell / 8] >> 4 * (cell % 8) & 15, step = own[BAND / 8];
+    const int bits = own[cell / 8] >> 4 * (cell % 8) & 15, step = BAND > 32 ? steps[row - first_row] : 1;
     if (state == MATCH && (bits & 3) >= INSERTED) state = (bits & 3) == INSERTED ? INSERTION : DELETION;
     add(state);
     if (state == DELETION) {
@@ -77,6 +82,7 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
     const bool slides = BAND > 32 && strand.is_long();
     const int mismatch = slides ? LONG_MISMATCH : MISMATCH, opening = (slides ? LONG_GAP_OPEN : GAP_OPEN) + GAP_EXTEND;
     u32* trace = traces + (item ? sizes[task - 1] - (first_task ? sizes[first_task - 1] : 0) : 0);
+    u32* steps = trace + (i64)(rows.end - rows.begin) * ROW_WORDS;
 
     Guide guide{keys, spots, (const Link*)links, (const Break*)breaks, candidate.hit};
     i64 centre = slides ? guide.at(rows.begin) : candidate.middle();
@@ -105,9 +111,9 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
 
       const int letter = strand[row], fresh = row ? -CLIP : 0;
       const BITS same = window.matching(letter), plain = letter ? window.a | window.c | window.g | window.t : 0;
-      u32* own = trace + (i64)(row - rows.begin) * ROW_WORDS;
+      TraceQuad* own = (TraceQuad*)(trace + (i64)(row - rows.begin) * ROW_WORDS);
       int left = NOTHING, deleting = NOTHING, peak = NOTHING;
-      u32 bits = 0;
+      TraceQuad quad{};
       UNROLL for (int k = 0; k < BAND; k++) {
         const int gain = same >> k & 1 ? 1 : plain >> k & 1 ? -mismatch : window.inside >> k & 1 ? -AMBIGUOUS : OUTSIDE;
         const int diagonal = most(best[k], fresh) + gain;
@@ -116,13 +122,14 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
         inserting[k] = most(opened_up, longer_up), deleting = most(opened_left, longer_left);
         const int gapped = most(inserting[k], deleting);
         const int source = diagonal >= gapped ? best[k] < fresh : inserting[k] >= deleting ? INSERTED : DELETED;
-        bits |= (source | (longer_up > opened_up) * LONGER_INSERTION | (longer_left > opened_left) * LONGER_DELETION)
-            << 4 * (k % 8);
-        if (k % 8 == 7) own[k / 8] = bits, bits = 0;
+        const u32 longer = (longer_up > opened_up) * LONGER_INSERTION | (longer_left > opened_left) * LONGER_DELETION;
+        quad.words[k / 8 % 4] |= (source | longer) << 4 * (k % 8);
+        if (k % 32 == 31) own[k / 32] = quad, quad = {};
         best[k] = left = most(diagonal, gapped);
         peak = most(peak, diagonal >= gapped ? diagonal * BAND + (BAND - 1 - k) : NOTHING);
       }
-      own[BAND / 8] = step, past_the_band = deleting;
+      if (BAND > 32) steps[row - rows.begin] = step;
+      past_the_band = deleting;
       const int cell = BAND - 1 - (peak & (BAND - 1));
       const int merit = (peak - (peak & (BAND - 1))) / BAND - (row + 1 < strand.length) * CLIP;
       if (merit >= end.merit) end = {merit, row, cell, centre - BAND / 2 + row + cell};
@@ -131,7 +138,7 @@ KERNEL(align, const u64* genome_fields, const u64* words, const i64* starts, con
     Alignment result{0, 0, candidate.contig, candidate.is_reverse, 0, 0, 0, 0, 0, end.merit, 0, 0};
     if (end.merit > 0) {
       const i64 cigar_end = first_cigar + sizes[tasks + task] - sizes[tasks - 1];
-      trace_back(trace, rows.begin, end, cigars + cigar_end, result);
+      trace_back(trace, steps, rows.begin, end, cigars + cigar_end, result);
       result.cigar = cigar_end - result.operations;
       result.score = end.merit + CLIP * ((result.begin > 0) + (result.end < strand.length));
     }

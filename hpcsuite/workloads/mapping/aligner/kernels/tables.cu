@@ -37,6 +37,15 @@ INLINE int kept_with(Alignment* table, int count, const Alignment& found, int le
   return least(left + 1, KEPT);
 }
 
+constexpr int LOOK_AHEAD = 16;
+
+// A bit for each of the next candidates. A repeat has thousands, and these loads need not wait for each other.
+INLINE u64 aligned_among(const Candidate* next, int left) {
+  u32 bits = 0;
+  UNROLL for (int k = 0; k < LOOK_AHEAD; k++) bits |= next[least(k, left - 1)].is_aligned() << k;
+  return bits & ((1u << least(left, LOOK_AHEAD)) - 1);
+}
+
 // An item is a slot. Places that a mate suggested win ties, so that they stay in a full table.
 KERNEL(keep_best, const u64* words, const i64* starts, const i32* active, const i32* firsts, const i64* candidates,
        const i32* results, i32 are_rescued, i32* tables, i32* outcomes) {
@@ -44,15 +53,15 @@ KERNEL(keep_best, const u64* words, const i64* starts, const i32* active, const 
     const i64 read = active[slot];
     const Strand strand = Strands{words, starts}.of(read, 0);
     int count = ((Outcome*)outcomes)[read].count;
-    for (int number = firsts[slot]; number < firsts[slot + 1]; number++) {
-      if (!((const Candidate*)candidates)[number].is_aligned()) continue;
-      Alignment found = ((const Alignment*)results)[number];
-      if (found.score < LEAST_KEPT_SCORE) continue;
-      constexpr u64 ODD = 0xD6E8FEB86659FD93;
-      const u64 mixed = (strand.words[0] * ODD + 2ull * found.start + found.is_reverse) * ODD;
-      found.quality = ((mixed ^ mixed >> 32) * ODD >> 34) - (are_rescued << 30);
-      count = kept_with((Alignment*)tables + read * KEPT, count, found, strand.length);
-    }
+    for (int first = firsts[slot], end = firsts[slot + 1]; first < end; first += LOOK_AHEAD)
+      for (u64 bits = aligned_among((const Candidate*)candidates + first, end - first); bits; bits &= bits - 1) {
+        Alignment found = ((const Alignment*)results)[first + lowest_one(bits)];
+        if (found.score < LEAST_KEPT_SCORE) continue;
+        constexpr u64 ODD = 0xD6E8FEB86659FD93;
+        const u64 mixed = (strand.words[0] * ODD + 2ull * found.start + found.is_reverse) * ODD;
+        found.quality = ((mixed ^ mixed >> 32) * ODD >> 34) - (are_rescued << 30);
+        count = kept_with((Alignment*)tables + read * KEPT, count, found, strand.length);
+      }
     ((Outcome*)outcomes)[read].count = count;
   }
 }
