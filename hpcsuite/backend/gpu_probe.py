@@ -1,7 +1,9 @@
 """Whether there is a GPU to use, and if not, why. This asks the NVIDIA driver itself, so it works without CuPy."""
 
+import contextlib
 import ctypes
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from hpcsuite.errors import HpcsuiteError, InputError
@@ -21,8 +23,7 @@ def nvidia_driver() -> ctypes.CDLL | None:
         return None
 
 
-def gpu_count() -> int:
-    """At least 1."""
+def _driver_for_cupy() -> ctypes.CDLL:
     driver = nvidia_driver()
     if driver is None:
         raise NoGpuError("no NVIDIA driver was found")
@@ -31,20 +32,37 @@ def gpu_count() -> int:
         driver.cuDriverGetVersion(ctypes.byref(version))
         extra = "cuda13" if version.value >= 13000 else "cuda12"
         raise NoGpuError(f"there is an NVIDIA driver, but no CuPy; run: pip install 'hpcsuite[{extra}]'")
-    count = ctypes.c_int()
+    return driver
+
+
+def gpu_count() -> int:
+    """At least 1."""
+    driver, count = _driver_for_cupy(), ctypes.c_int()
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if count.value == 0:
         raise NoGpuError(f"the NVIDIA driver shows no GPU (CUDA error {status}); check CUDA_VISIBLE_DEVICES")
     return count.value
 
 
+def _start_context(driver: ctypes.CDLL, turn: int) -> int:
+    """Returns the GPU's number. CuPy takes the context over, or finds out why there is none."""
+    index, device = turn % gpu_count(), ctypes.c_int()
+    if driver.cuDeviceGet(ctypes.byref(device), index) == 0:
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
+    return index
+
+
 def open_gpu(turn: int) -> "GpuBackend":
     """Visible GPU number `turn`, counting round again when there are fewer."""
-    count = gpu_count()
+    with ThreadPoolExecutor(1) as pool:  # the driver and CuPy take about as long to start
+        starting = pool.submit(_start_context, _driver_for_cupy(), turn)
+        with contextlib.suppress(Exception):  # reported below, unless there is no GPU anyway
+            importlib.import_module("cupy")
+    index = starting.result()
     try:
         from hpcsuite.backend.gpu import GpuBackend
 
-        return GpuBackend(turn % count)
+        return GpuBackend(index)
     except InputError:
         raise
     except Exception as error:  # CuPy has many kinds, for missing libraries, old drivers and full or busy GPUs

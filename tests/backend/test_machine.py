@@ -60,9 +60,16 @@ def test_asking_for_the_gpu_never_gives_the_cpu(driver_without_cupy):
 
 
 def test_the_gpu_follows_the_rank_within_its_node(monkeypatch):
+    def get_device(device, index):
+        device._obj.value = index
+        return 0
+
+    started = []
+    driver = SimpleNamespace(cuDeviceGet=get_device, cuDevicePrimaryCtxRetain=lambda _, gpu: started.append(gpu.value))
+    monkeypatch.setattr(gpu_probe, "_driver_for_cupy", lambda: driver)
     monkeypatch.setattr(gpu_probe, "gpu_count", lambda: 4)
     monkeypatch.setitem(sys.modules, "hpcsuite.backend.gpu", SimpleNamespace(GpuBackend=lambda index: index))
-    assert [gpu_probe.open_gpu(rank) for rank in range(6)] == [0, 1, 2, 3, 0, 1]
+    assert [gpu_probe.open_gpu(rank) for rank in range(6)] == started == [0, 1, 2, 3, 0, 1]
 
 
 def test_a_missing_compiler_is_explained(monkeypatch):
