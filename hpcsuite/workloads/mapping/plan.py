@@ -11,7 +11,7 @@ IN_FLIGHT = 12
 """The text of a whole batch can wait to be written while the next batch is aligned."""
 _FEWEST_UNITS, _MOST_UNITS = 16, 200_000
 _BYTES_OF_A_CORE_SECOND = 1e6  # in a genome rich in repeats
-_MOST_WORKING_BYTES = 4 << 30
+_MOST_WORKING_BYTES = 8 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Plan:
 
 def make_plan(on_gpu: bool, cores: int = 0) -> Plan:
     if on_gpu:
-        return Plan(unit_bytes=(60 << 20, 120 << 20), on_gpu=True)
+        return Plan(unit_bytes=(60 << 20, 240 << 20), on_gpu=True)
     return Plan(unit_bytes=(128 << 10, 30 << 20), cores=cores)
 
 
@@ -46,7 +46,7 @@ class Room:
 
     @classmethod
     def of(cls, budget: int, backend: Backend) -> "Room":
-        text = min(budget // 64, 128 << 20 if backend.name == "gpu" else (2 << 20) * backend.threads)
+        text = min(budget // 64, 256 << 20 if backend.name == "gpu" else (2 << 20) * backend.threads)
         batch, scratch = min(budget // 8, _MOST_WORKING_BYTES), min(budget // 5, _MOST_WORKING_BYTES)
         piece = min(piece_bytes(budget * PIECES_IN_FLIGHT // IN_FLIGHT), max(text, 4 << 10))
         # A GPU's pieces wait on the host, but its allocator needs some slack.
