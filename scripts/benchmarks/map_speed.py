@@ -76,9 +76,10 @@ def pairs(bench: Bench) -> None:
     cache, library = Cache(bench), short_pairs("20", genome(CHROMOSOME_20))
     reads = scaled(bench, 20_000_000, 200_000)
     on_chromosome = bench.backend == "cpu" or cache.has_bwa_index("chr20")
+    chromosome = cache.reference("chr20")  # first, or both threads would write it
     with ThreadPoolExecutor(1) as pool:  # bwa indexes on one core, so the work that is not timed goes on beside it
         bwa_index = pool.submit(cache.bwa_index, "chr20" if on_chromosome else "h20")
-        reference = programs.indexed_copy(bench, cache.reference("chr20"))
+        reference = programs.indexed_copy(bench, chromosome)
         compressed = library.write(bench.folder / "reads", reads, compressed=True)
 
     sam, seconds = time_to_sam(bench, "paired reads of 150 nt on chromosome 20", library, reads, reference)
