@@ -8,12 +8,12 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hpcsuite.driver.journal import Entry, read_journal, sealed
 from hpcsuite.driver.manifest import Manifest
-from hpcsuite.driver.store import SPOOL_PREFIX, reporting_disk_errors, write_at
+from hpcsuite.driver.store import DRAFT_SUFFIX, SPOOL_PREFIX, reporting_disk_errors, write_at
 from hpcsuite.errors import HpcsuiteError, InputError
 from hpcsuite.job import format_bytes
 from hpcsuite.result.header import Header
@@ -87,6 +87,8 @@ class Checkpoint:
         """Reserves the whole result's room, so that a disk too small fails now. Returns the journal so far."""
         self.reserve_result(manifest.header)
         with reporting_disk_errors(self.output):
+            for draft in self.folder.glob(f"{SPOOL_PREFIX}*{DRAFT_SUFFIX}"):
+                draft.unlink()
             self._reserve(self.folder / SCRATCH, manifest.scratch_length)
             (self.folder / OWNER).write_text(self.owner)
             self._journal = os.open(self.folder / _JOURNAL, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
@@ -96,12 +98,12 @@ class Checkpoint:
         with reporting_disk_errors(self.output):
             self._reserve(self.folder / RESULT, header.length + _ROOM_FOR_ANNEX)
 
-    def record(self, entry: Entry) -> None:
+    def record(self, entries: Iterable[Entry]) -> None:
         assert self._journal is not None
         with reporting_disk_errors(self.output):
-            line = sealed(entry)
-            while line:
-                line = line[os.write(self._journal, line) :]
+            lines = b"".join(map(sealed, entries))
+            while lines:
+                lines = lines[os.write(self._journal, lines) :]
 
     def publish(self, header: Header) -> None:
         with reporting_disk_errors(self.output):

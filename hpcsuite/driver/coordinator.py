@@ -1,6 +1,6 @@
 """Rank 0's part in a stage: it deals the units out and records those that come back."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Coordinator:
         finished: Collection[int],
         ranks: int,
         store: Store,
-        record: Callable[[Entry], None],
+        record: Callable[[Sequence[Entry]], None],
         progress: Progress,
     ) -> None:
         self._stage, self._store, self._record, self._progress = stage, store, record, progress
@@ -40,9 +40,9 @@ class Coordinator:
         units, self._pending = self._pending[:count], self._pending[count:]
         return list(units.tolist())
 
-    def saved(self, entry: Entry) -> None:
-        self._record(entry)
-        self._progress.advance(self._stage.amount(entry.unit))
+    def saved(self, entries: Sequence[Entry]) -> None:
+        self._record(entries)
+        self._progress.advance(sum(self._stage.amount(entry.unit) for entry in entries))
 
     def halt(self) -> None:
         self._first, self._pending = {}, self._pending[:0]

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ import numpy as np
 
 from hpcsuite.driver.checkpoint import OWNER, RESULT, SCRATCH, WORKSHOP, Checkpoint, check_output, folder_for
 from hpcsuite.driver.document import can_be_renamed, join_document, printed_tickets, write_document
+from hpcsuite.driver.early_join import EarlyJoin
 from hpcsuite.driver.file_systems import kind_of, loses_shared_writes
 from hpcsuite.driver.journal import Entry, Ledger, intact_entries
 from hpcsuite.driver.manifest import Manifest, fingerprints
 from hpcsuite.driver.progress import Reporter
-from hpcsuite.driver.store import Extent, FileStore, MemoryStore, Store
+from hpcsuite.driver.store import DRAFT_SUFFIX, SPOOL_PREFIX, Extent, FileStore, MemoryStore, Store
 from hpcsuite.driver.team import Team
 from hpcsuite.driver.timetable import Effort
 from hpcsuite.errors import HpcsuiteError
@@ -48,9 +49,9 @@ class Destination(ABC):
     def add_arrays(self, team: Team, arrays: Mapping[str, ArraySpec]) -> None:
         """Collective."""
 
-    def record(self, entry: Entry) -> None:
-        """On rank 0."""
-        self.ledger.add(entry)
+    def record(self, entries: Sequence[Entry]) -> None:
+        """On rank 0, for units of one stage."""
+        self.ledger.add(entries)
 
     def write_document(self, team: Team) -> Effort | None:
         """Collective. None if the workload has no document."""
@@ -124,6 +125,7 @@ class FileDestination(Destination):
         self._single_writer = single_writer
         self._header = Header([], 0)
         self._files: FileStore | None = None
+        self._early_join: EarlyJoin | None = None
         self._cleanup = contextlib.ExitStack()
 
     def claim(self, workload: Workload[Any, Any]) -> None:
@@ -140,6 +142,8 @@ class FileDestination(Destination):
             lambda: self._single_writer or (not one_node and loses_shared_writes(kind_of(self._output)))
         )
         self._writers = writers = 1 if single_writer else team.size
+        # Named after the run, so that a straggler of an earlier one cannot write into it.
+        self._draft = folder_for(self._output) / f"{SPOOL_PREFIX}{owner[:8]}-{DRAFT_SUFFIX}"
         if team.rank < writers:
             spool = f"{owner[:8]}-{team.rank}"
             self.store = self._files = self._store_type(
@@ -153,6 +157,7 @@ class FileDestination(Destination):
         self.ledger = Ledger(sorted((entry for entries in intact for entry in entries), key=lambda entry: entry.stage))
         if team.rank == 0 and (damaged := len(self._entries) - sum(map(len, intact))):
             reporter.notice(f"{self._checkpoint.folder}: {damaged} of the saved units are damaged, and will be redone")
+        team.on_root(lambda: self._start_joining() if one_node and writers > 1 else None)
         return plan
 
     def add_arrays(self, team: Team, arrays: Mapping[str, ArraySpec]) -> None:
@@ -164,9 +169,11 @@ class FileDestination(Destination):
         offsets, owner = team.on_root(extend)
         team.together(lambda: self._open_arrays(arrays, offsets, owner))
 
-    def record(self, entry: Entry) -> None:
-        self._checkpoint.record(entry)
-        super().record(entry)
+    def record(self, entries: Sequence[Entry]) -> None:
+        self._checkpoint.record(entries)
+        super().record(entries)
+        if self._early_join:
+            self._early_join.catch_up(entries[0].stage)
 
     def _write_document(self, team: Team, path: Path, effort: Effort) -> None:
         folder, tickets = folder_for(self._output), printed_tickets(self.ledger)
@@ -182,7 +189,8 @@ class FileDestination(Destination):
 
         if not team.on_root(write_alone):
             assert self.store
-            join_document(team, path, tickets, self.store, folder, effort)
+            in_place = self._early_join.stop() if self._early_join else []
+            join_document(team, path, tickets, in_place, self.store, self._draft, effort)
 
     def publish(self, annex: Annex) -> Path:
         if self._keeps_result:
@@ -200,6 +208,11 @@ class FileDestination(Destination):
 
     def _fingerprints(self, workload: Workload[Any, Any]) -> list[str]:
         return fingerprints(workload)
+
+    def _start_joining(self) -> None:
+        if self._document and can_be_renamed(self._checkpoint.folder, self._document):
+            self._early_join = EarlyJoin(self._draft, self.ledger)
+            self._cleanup.callback(self._early_join.stop)
 
     def _start(
         self, workload: Workload[Any, Any], make_plan: Callable[[], Any], reporter: Reporter

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hpcsuite.driver.file_systems import kind_of, speed_up_writing
-from hpcsuite.driver.journal import Ledger
-from hpcsuite.driver.store import SPOOL_PREFIX, Store, reporting_disk_errors, write_at
+from hpcsuite.driver.journal import Entry, Ledger
+from hpcsuite.driver.store import DRAFT_SUFFIX, SPOOL_PREFIX, Store, reporting_disk_errors, write_at
 from hpcsuite.driver.team import Team
 from hpcsuite.driver.timetable import Effort
 from hpcsuite.workloads.parcels import PRINTED, Ticket, first_rows
@@ -17,9 +17,13 @@ from hpcsuite.workloads.parcels import PRINTED, Ticket, first_rows
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
+def text_of(entry: Entry) -> list[Ticket]:
+    return [ticket for ticket in entry.tickets if ticket.kind == PRINTED and ticket.size]
+
+
 def printed_tickets(ledger: Ledger) -> list[Ticket]:
     entries = sorted(ledger.entries(), key=lambda entry: (entry.stage, entry.unit))
-    return [ticket for entry in entries for ticket in entry.tickets if ticket.kind == PRINTED and ticket.size]
+    return [ticket for entry in entries for ticket in text_of(entry)]
 
 
 def can_be_renamed(spools: Path, path: Path) -> bool:
@@ -33,7 +37,7 @@ def write_document(path: Path, tickets: Sequence[Ticket], store: Store, spools: 
     with reporting_disk_errors(path):
         if spools and can_be_renamed(spools, path):
             kept = _spooled_start(tickets)
-            draft = spools / (tickets[0].spool if kept else f"{SPOOL_PREFIX}document")
+            draft = spools / (tickets[0].spool if kept else f"{SPOOL_PREFIX}{DRAFT_SUFFIX}")
             _complete(draft, tickets, kept, store)
             _move(draft, target)
             return
@@ -42,16 +46,20 @@ def write_document(path: Path, tickets: Sequence[Ticket], store: Store, spools: 
 
 
 def join_document(
-    team: Team, path: Path, tickets: Sequence[Ticket], store: Store, spools: Path, effort: Effort
+    team: Team, path: Path, tickets: list[Ticket], in_place: list[Ticket], store: Store, draft: Path, effort: Effort
 ) -> None:
-    """Collective, for ranks that all write. Each copies a stretch, so that the text does not pass through rank 0."""
-    draft = spools / f"{SPOOL_PREFIX}document"
+    """Collective, for ranks that all write. Each copies a stretch, so that the text does not pass through rank 0.
+
+    The draft already holds the parcels `in_place`.
+    """
     places = first_rows(tickets)
+    kept = len(in_place) if tickets[: len(in_place)] == in_place else 0
+    missing = places[-1] - places[kept]
 
     def begin() -> None:
-        with reporting_disk_errors(path), draft.open("wb") as file:
+        with reporting_disk_errors(path), draft.open("ab") as file:
             file.truncate(places[-1])
-            speed_up_writing(kind_of(spools), file.fileno(), 0, places[-1])
+            speed_up_writing(kind_of(draft), file.fileno(), places[kept], missing)
 
     def copy() -> None:
         with effort.working(), reporting_disk_errors(path), draft.open("r+b", buffering=0) as file:
@@ -66,8 +74,8 @@ def join_document(
 
     team.on_root(begin)
     shares: list[list[tuple[Ticket, int]]] = [[] for _ in range(team.size)]
-    for ticket, place in zip(tickets, places, strict=False):
-        shares[place * team.size // places[-1]].append((ticket, place))
+    for ticket, place in zip(tickets[kept:], places[kept:], strict=False):
+        shares[(place - places[kept]) * team.size // missing].append((ticket, place))
     share = team.scatter(shares)
     team.together(copy)
     team.on_root(finish)

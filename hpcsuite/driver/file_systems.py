@@ -5,7 +5,7 @@ import ctypes
 import re
 from pathlib import Path
 
-_KEEP_SIZE = 1
+_KEEP_SIZE, _START_WRITING = 1, 2
 _LEAST_WORTH_RESERVING = 512 << 10
 
 
@@ -30,3 +30,10 @@ def speed_up_writing(kind: str, descriptor: int, offset: int, size: int) -> None
     if kind == "ext4" and size >= _LEAST_WORTH_RESERVING:
         # If this fails, the write that follows tells why.
         ctypes.CDLL(None).fallocate(descriptor, _KEEP_SIZE, ctypes.c_int64(offset), ctypes.c_int64(size))
+
+
+def start_flushing(kind: str, descriptor: int) -> None:
+    """A local disk then works while the rest is computed, rather than when the file is forced to it."""
+    if kind in ("ext4", "xfs"):
+        # If this fails, the fsync that follows tells why.
+        ctypes.CDLL(None).sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)

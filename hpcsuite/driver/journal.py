@@ -17,6 +17,8 @@ from hpcsuite.result.contents import Shape
 from hpcsuite.workloads.contract import Piece
 from hpcsuite.workloads.parcels import Ticket
 
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class Receipt(NamedTuple):
     array: str
@@ -38,17 +40,17 @@ class Ledger:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.stages: dict[int, dict[int, Entry]] = defaultdict(dict)
         self._latest = 0
-        for entry in entries:
-            self.add(entry)
+        self.add(entries)
 
-    def add(self, entry: Entry) -> None:
-        self.stages[entry.stage][entry.unit] = entry
-        self._latest = max(self._latest, entry.stage)
-        if entry.tickets and entry.stage < self._latest:
-            # Under another budget a unit hands in other parcels, and later stages were planned from the old ones.
-            for later in [stage for stage in self.stages if stage > entry.stage]:
-                del self.stages[later]
-            self._latest = entry.stage
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.stages[entry.stage][entry.unit] = entry
+            self._latest = max(self._latest, entry.stage)
+            if entry.tickets and entry.stage < self._latest:
+                # Under another budget a unit hands in other parcels, and later stages were planned from the old ones.
+                for later in [stage for stage in self.stages if stage > entry.stage]:
+                    del self.stages[later]
+                self._latest = entry.stage
 
     def tickets(self, stage: int) -> dict[int, list[Ticket]]:
         return {unit: entry.tickets for unit, entry in self.stages[stage].items() if entry.tickets}
@@ -63,7 +65,7 @@ def receipt_for(piece: Piece) -> Receipt:
 
 def sealed(value: object) -> bytes:
     """A line of JSON behind its checksum. It starts with the line break, which ends a line torn by a kill."""
-    text = json.dumps(value, separators=(",", ":")).encode()
+    text = _compact_json(value).encode()
     return b"\n" + checksum(text).encode() + b" " + text
 
 
@@ -79,7 +81,7 @@ def read_journal(path: Path) -> list[Entry]:
             if isinstance(fields, list):
                 stage, unit, receipts, tickets = fields
                 pieces = [Receipt(array, tuple(start), tuple(shape), seal) for array, start, shape, seal in receipts]
-                ledger.add(Entry(stage, unit, pieces, [Ticket(*ticket) for ticket in tickets]))
+                ledger.add([Entry(stage, unit, pieces, [Ticket(*ticket) for ticket in tickets])])
     return ledger.entries()
 
 

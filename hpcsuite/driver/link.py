@@ -1,5 +1,6 @@
 """Lets any thread of any rank call the coordinator, while MPI stays on each rank's main thread."""
 
+import contextlib
 import queue
 import threading
 import time
@@ -30,13 +31,13 @@ class Link(ABC):
     """What went wrong in the coordinator. Rank 0 reports it."""
 
     @abstractmethod
-    def call(
+    def ask(
         self,
         method: Callable[Concatenate[Coordinator, Arguments], Answer],
         *values: Arguments.args,
         **_: Arguments.kwargs,
-    ) -> Answer:
-        """Waits for the answer."""
+    ) -> Callable[[], Answer]:
+        """Returns a function that waits for the answer."""
 
     @abstractmethod
     def tell(
@@ -57,8 +58,8 @@ class RootLink(Link):
         self._team, self._coordinator = team, coordinator
         self._lock = threading.Lock()
 
-    def call(self, method: Callable[..., Any], *values: Any, **_: Any) -> Any:
-        return _unless_halted(self._answer(method, values))
+    def ask(self, method: Callable[..., Any], *values: Any, **_: Any) -> Callable[[], Any]:
+        return lambda: _unless_halted(self._answer(method, values))
 
     def tell(self, method: Callable[..., None], *values: Any, **_: Any) -> None:
         self._answer(method, values)
@@ -91,26 +92,25 @@ class RemoteLink(Link):
         self._outbox: queue.Queue[Any] = queue.Queue()
         self._waiting: dict[int, Future[Any]] = {}
 
-    def call(self, method: Callable[..., Any], *values: Any, **_: Any) -> Any:
-        ticket = threading.get_ident()
-        answer = self._waiting[ticket] = Future()
-        self._outbox.put((ticket, method, values))
-        return _unless_halted(answer.result())
+    def ask(self, method: Callable[..., Any], *values: Any, **_: Any) -> Callable[[], Any]:
+        answer: Future[Any] = Future()
+        self._waiting[id(answer)] = answer
+        self._outbox.put((id(answer), method, values))
+        return lambda: _unless_halted(answer.result())
 
     def tell(self, method: Callable[..., None], *values: Any, **_: Any) -> None:
         self._outbox.put((None, method, values))
 
     def serve(self, work: Future[None]) -> None:
         work.add_done_callback(lambda _: self._outbox.put(None))
-        while True:
-            try:
-                message = self._outbox.get(timeout=_POLL_SECONDS if self._waiting else _IDLE_SECONDS)
-            except queue.Empty:
-                pass
-            else:
-                if message is None:
-                    return
-                self._team.send(0, message)
+        is_done = False
+        # Work that fails may leave a question behind, and rank 0 waits until its answer is taken.
+        while not is_done or self._waiting:
+            with contextlib.suppress(queue.Empty):
+                if message := self._outbox.get(timeout=_POLL_SECONDS if self._waiting else _IDLE_SECONDS):
+                    self._team.send(0, message)
+                else:
+                    is_done = True
             for _, (ticket, answer) in self._team.receive():
                 self._waiting.pop(ticket).set_result(answer)
 
@@ -128,13 +128,13 @@ class RemoteStore(Store):
         self._link = link
 
     def write(self, piece: Piece) -> None:
-        self._link.call(Coordinator.write, piece)
+        self._link.ask(Coordinator.write, piece)()
 
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
-        return self._link.call(Coordinator.read, array, start, shape)
+        return self._link.ask(Coordinator.read, array, start, shape)()
 
     def append(self, parcel: Parcel) -> Ticket:
-        return self._link.call(Coordinator.append, parcel)
+        return self._link.ask(Coordinator.append, parcel)()
 
     def fetch(self, ticket: Ticket, start: int, size: int) -> NDArray[Any]:
-        return self._link.call(Coordinator.fetch, ticket, start, size)
+        return self._link.ask(Coordinator.fetch, ticket, start, size)()

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from mpi4py import MPI
@@ -61,8 +61,11 @@ class MpiTeam(Team):
         return outcome.result()
 
     def on_root(self, work: Callable[[], Value]) -> Value:
-        value: Value = self._world.bcast(self.together(lambda: work() if self.rank == 0 else None))
-        return value
+        return cast(Value, self.broadcast(self.together(lambda: work() if self.rank == 0 else None)))
+
+    def broadcast(self, value: Value) -> Value:
+        shared: Value = self._world.bcast(value)
+        return shared
 
     def gather(self, value: Value) -> list[Value]:
         return self._world.gather(value) or []

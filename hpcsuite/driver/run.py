@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import time
 from concurrent.futures import wait
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -64,7 +63,7 @@ def run_job(
             if stage.arrays:
                 destination.add_arrays(team, stage.arrays)
             effort = _run_stage(team, prepared, destination, reporter, number, stage)
-            catalog.add(stage.name, team.on_root(partial(destination.ledger.tickets, number)))
+            catalog.add(stage.name, team.broadcast(destination.ledger.tickets(number)))
             units += stage.units
             timetable.close_stage(stage.name, stage.units, effort)
         if joining := destination.write_document(team):
@@ -97,7 +96,7 @@ def _run_stage(
         link = RootLink(team, Coordinator(stage, finished, team.size, destination.store, record, progress))
     store = destination.store or RemoteStore(link)
     context, checkpointed = RankContext(prepared, store), destination.checkpointed and not stage.arrays
-    worker = Worker(number, stage, team.rank, context, store, link, prepared.tally, checkpointed)
+    worker = Worker(number, stage, team.rank, team.size, context, store, link, prepared.tally, checkpointed)
     # With no file and no other rank, threads would have nothing to overlap, and would double a small job's time.
     alone = team.size == 1 and not destination.checkpointed
     work = right_away(worker.run_alone) if alone else in_background(worker.run)

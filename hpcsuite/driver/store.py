@@ -17,15 +17,17 @@ import xxhash
 from numpy.typing import NDArray
 
 from hpcsuite.driver.background import in_background, right_away
-from hpcsuite.driver.file_systems import kind_of, speed_up_writing
+from hpcsuite.driver.file_systems import kind_of, speed_up_writing, start_flushing
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.result.contents import ArraySpec, Shape
 from hpcsuite.sequences.byte_source import PlainFile
 from hpcsuite.workloads.contract import Piece
 from hpcsuite.workloads.parcels import PRINTED, Parcel, Ticket
 
-SPOOL_PREFIX = "spool-"
+SPOOL_PREFIX, DRAFT_SUFFIX = "spool-", "document"
 _WORTH_A_THREAD = 4 << 20
+_WORTH_FLUSHING = 8 << 20
+_LEAST_FLUSHED_RUN = 64 << 10  # shorter ones share pages with other pieces, which would reach the disk many times
 
 
 def bytes_of(values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -134,6 +136,7 @@ class FileStore(Store):
         self._extents: dict[str, Extent] = {}
         self._descriptors: dict[Path, int] = {}
         self._unflushed: set[int] = set()
+        self._flushable_bytes = 0
         self._spool = SPOOL_PREFIX + spool
         self._spool_lengths: Counter[str] = Counter()
         self._spool_lock = threading.Lock()
@@ -146,11 +149,16 @@ class FileStore(Store):
     def write(self, piece: Piece) -> None:
         extent = self._extents[piece.array]
         descriptor = self._descriptors[extent.file]
-        if not (extent.array.scratch and self._alone):
-            self._unflushed.add(descriptor)
         with reporting_disk_errors(self._output):
             for offset, run in extent.runs(piece.start, piece.values):
                 write_at(descriptor, run, offset)
+        if extent.array.scratch and self._alone:
+            return
+        self._unflushed.add(descriptor)
+        self._flushable_bytes += piece.values.nbytes if len(run) >= _LEAST_FLUSHED_RUN else 0
+        if self._flushable_bytes >= _WORTH_FLUSHING:
+            self._flushable_bytes = 0
+            start_flushing(self._file_system, descriptor)
 
     def read(self, array: str, start: Shape, shape: Shape) -> NDArray[Any]:
         extent = self._extents[array]

@@ -28,6 +28,10 @@ class Team:
         """Runs `work` on rank 0, and gives every rank its value or its error."""
         return work()
 
+    def broadcast(self, value: Value) -> Value:
+        """Rank 0's. Only for ranks that have just met, since they spin while they wait."""
+        return value
+
     def gather(self, value: Value) -> list[Value]:
         """Rank 0 gets every rank's value, the others an empty list."""
         return [value]

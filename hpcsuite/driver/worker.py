@@ -17,10 +17,21 @@ from hpcsuite.driver.timetable import Effort
 from hpcsuite.workloads.contract import Piece, Stage
 from hpcsuite.workloads.parcels import DeferredParcel, Parcel, Ticket
 
-_BATCH_SECONDS = 0.05  # units shorter than this are fetched several at a time
+_LEAST_BATCH_SECONDS = 0.05
+_PAUSE_FOR_EACH_RANK = 0.002
 
 Output = Piece | Parcel | DeferredParcel | int
 """An integer closes the unit of that number."""
+
+
+def report_seconds(ranks: int) -> float:
+    """A rank reports finished units at most so often, which keeps rank 0's load the same for any number of ranks."""
+    return _PAUSE_FOR_EACH_RANK * ranks
+
+
+def batch_seconds(ranks: int) -> float:
+    """Units shorter than this are fetched several at a time."""
+    return max(_LEAST_BATCH_SECONDS, report_seconds(ranks))
 
 
 @dataclass
@@ -28,6 +39,7 @@ class Worker:
     number: int
     stage: Stage
     rank: int
+    ranks: int
     context: RankContext
     store: Store
     link: Link
@@ -82,15 +94,22 @@ class Worker:
             yield unit
 
     def _units(self) -> Iterator[int]:
-        wanted = 1
-        while units := self._take(wanted):
+        """Short ones are asked for ahead, to hide rank 0's answer. A long one might then wait beside an idle rank."""
+        answer, wanted, seconds = self._ask(1), 0, batch_seconds(self.ranks)
+        while units := self._awaited(answer):
             start = time.perf_counter()
-            yield from units
-            wanted = min(4 * len(units), int(_BATCH_SECONDS * len(units) / (time.perf_counter() - start)))
+            yield from units[:-1]
+            ahead = self._ask(wanted) if wanted > 1 else None
+            yield units[-1]
+            wanted = min(4 * len(units), int(seconds * len(units) / (time.perf_counter() - start)))
+            answer = ahead or self._ask(wanted)
 
-    def _take(self, wanted: int) -> list[int]:
+    def _ask(self, wanted: int) -> Callable[[], list[int]]:
+        return self.link.ask(Coordinator.take, self.rank, wanted)
+
+    def _awaited(self, answer: Callable[[], list[int]]) -> list[int]:
         start = time.perf_counter()
-        units = self.link.call(Coordinator.take, self.rank, wanted)
+        units = answer()
         self.effort.busy -= time.perf_counter() - start
         return units
 
@@ -103,11 +122,26 @@ class Worker:
             raise
 
     def _save(self, outputs: Iterator[Output], after_each: Callable[[], None]) -> None:
+        unreported: list[Entry] = []
+        due = 0.0
+        try:
+            for entry in self._stored(outputs, after_each):
+                unreported.append(entry)
+                if time.monotonic() >= due:
+                    self.link.tell(Coordinator.saved, unreported)
+                    unreported, due = [], time.monotonic() + report_seconds(self.ranks)
+        finally:
+            if unreported:
+                self.link.tell(Coordinator.saved, unreported)
+        with self.tally.timing("write"):
+            self.store.flush()
+
+    def _stored(self, outputs: Iterator[Output], after_each: Callable[[], None]) -> Iterator[Entry]:
         receipts: list[Receipt] = []
         tickets: list[Ticket] = []
         for output in outputs:
             if isinstance(output, int):
-                self.link.tell(Coordinator.saved, Entry(self.number, output, receipts, tickets))
+                yield Entry(self.number, output, receipts, tickets)
                 receipts, tickets = [], []
                 continue
             with self.tally.timing("write"):
@@ -118,5 +152,3 @@ class Worker:
                     tickets.append(self.store.append(output if isinstance(output, Parcel) else output()))
             del output
             after_each()
-        with self.tally.timing("write"):
-            self.store.flush()
