@@ -1,5 +1,7 @@
-"""How many units CPU ranks need to finish together. Ranks with few cores come in numbers, and want small units."""
+"""How many units ranks need to finish together. CPU ranks with few cores come in numbers, and want small units."""
 
+MOST_UNITS = 1 << 16
+"""Enough for a few thousand ranks. Rank 0 records every unit, and every rank gets the tickets of all."""
 _UNITS_FOR_SINGLE_CORES = 512
 _SHORTEST_UNIT_SECONDS = 0.1
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hpcsuite.workloads.balance import balanced_units
+from hpcsuite.workloads.balance import MOST_UNITS, balanced_units
 from hpcsuite.workloads.tiling import divide_up
 
 _READING_COST = 100_000  # of a byte, in cells of the LCS
 _RANKING_COST = 100  # of a byte of the queries, in bytes read
 _CELLS_OF_A_CORE_SECOND = 1.5e11
-_MOST_UNITS = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +64,7 @@ class Cuts:
         plan, queries, database = self.plan, self.query_size, sum(self.database_sizes)
         work = (queries * plan.cell_cost + _READING_COST) * database
         fewest = max(1, balanced_units(work / _CELLS_OF_A_CORE_SECOND, plan.cores))
-        units = math.ceil(min(max(math.cbrt(work / plan.smallest_unit), work / plan.largest_unit, fewest), _MOST_UNITS))
+        units = math.ceil(min(max(math.cbrt(work / plan.smallest_unit), work / plan.largest_unit, fewest), MOST_UNITS))
         # Every batch reads the database again, and every shard ranks the queries' hits again.
         balanced = min(
             math.isqrt(units * _RANKING_COST * queries // max(1, database)), units, queries // plan.batch_bytes[0]

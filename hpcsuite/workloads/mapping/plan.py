@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from hpcsuite.backend import Backend
-from hpcsuite.workloads.balance import balanced_units
+from hpcsuite.workloads.balance import MOST_UNITS, balanced_units
 from hpcsuite.workloads.contract import PIECES_IN_FLIGHT, piece_bytes
 from hpcsuite.workloads.tiling import divide_up
 
 IN_FLIGHT = 12
 """The text of a whole batch can wait to be written while the next batch is aligned."""
-_FEWEST_UNITS, _MOST_UNITS = 16, 200_000
+_FEWEST_UNITS = 16
 _BYTES_OF_A_CORE_SECOND = 1e6  # in a genome rich in repeats
 _MOST_WORKING_BYTES = 8 << 30
 
@@ -26,7 +26,7 @@ class Plan:
     def bytes_per_unit(self, total: int) -> int:
         least, most = self.unit_bytes
         fewest = max(_FEWEST_UNITS, int(balanced_units(total / _BYTES_OF_A_CORE_SECOND, self.cores)))
-        return max(least, min(most, divide_up(total, fewest)), divide_up(total, _MOST_UNITS))
+        return max(least, min(most, divide_up(total, fewest)), divide_up(total, MOST_UNITS))
 
 
 def make_plan(on_gpu: bool, cores: int = 0) -> Plan:

@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.result.contents import Annex
 from hpcsuite.workloads import clock
-from hpcsuite.workloads.contract import Compute, Context, Stage
+from hpcsuite.workloads.contract import Context, Stage
 from hpcsuite.workloads.mapping.aligner import STAGES
 from hpcsuite.workloads.mapping.output import statistics_annex
 from hpcsuite.workloads.mapping.stages import MAPPING, PAIRING, STATISTICS, TALLY, inserts_of
-from hpcsuite.workloads.parcels import Catalog, Parcel
+from hpcsuite.workloads.parcels import Catalog, Parcel, Ticket
+from hpcsuite.workloads.tiling import divide_up
+
+_TABLES_IN_A_UNIT = 256
 
 
 class Summary:
@@ -22,20 +27,18 @@ class Summary:
         self.seconds: dict[str, float] = {}
         """Of the stages that keep no clock."""
 
-    def stage(self) -> Stage:
-        """Adds up the statistics. Its one unit is the first rank's, which also asks for the annex."""
+    def stages(self) -> Iterator[Stage]:
+        """They add up the statistics. The last has one unit, and so runs on the rank that asks for the annex."""
+        tickets = self._catalog.tickets(MAPPING, STATISTICS)
+        if len(tickets) > _TABLES_IN_A_UNIT:
+            yield (stage := _partial_sums(tickets))
+            tickets = self._catalog.tickets(stage.name, STATISTICS)
 
-        def start(context: Context) -> Compute:
-            def add_up(_: int) -> Iterator[Parcel]:
-                first, *others = self._catalog.tickets(MAPPING, STATISTICS)
-                self._total = sum(
-                    (context.fetch(ticket, np.int64) for ticket in others), context.fetch(first, np.int64)
-                )
-                return iter(())
+        def add_up(context: Context, _: int) -> Iterator[Parcel]:
+            self._total = _sum_of(context, tickets)
+            return iter(())
 
-            return add_up
-
-        return Stage("summing", 1, start, "tables", lambda _: 1, 1, checkpointed=False, shows_progress=False)
+        yield replace(_summing("summing", 1, add_up), checkpointed=False)
 
     def annex(self) -> Annex:
         catalog = self._catalog
@@ -49,3 +52,23 @@ class Summary:
         if inserts := inserts_of(catalog):
             facts |= {f"insert_{key}": value for key, value in asdict(inserts).items()}
         return statistics_annex(self._total) | Annex(attributes={"map": facts})
+
+
+def _partial_sums(tickets: Sequence[Ticket]) -> Stage:
+    count = divide_up(len(tickets), _TABLES_IN_A_UNIT)
+
+    def add_up(context: Context, unit: int) -> Iterator[Parcel]:
+        yield Parcel(STATISTICS, _sum_of(context, tickets[unit::count]))
+
+    return _summing("summing 1", count, add_up)
+
+
+def _summing(name: str, units: int, add_up: Callable[[Context, int], Iterator[Parcel]]) -> Stage:
+    return Stage(
+        name, units, lambda context: partial(add_up, context), "sums", lambda _: 1, units, shows_progress=False
+    )
+
+
+def _sum_of(context: Context, tickets: Sequence[Ticket]) -> NDArray[np.int64]:
+    first, *others = tickets
+    return sum((context.fetch(ticket, np.int64) for ticket in others), context.fetch(first, np.int64))

@@ -116,7 +116,7 @@ class Map(Workload[Settings, Plan]):
         elif library.is_paired:
             mapping = replace(mapping, notices=["too few pairs map well enough to estimate the insert sizes"])
         yield replace(mapping, notices=[*omissions(self.settings.reference, self._indexing.path), *mapping.notices])
-        yield self._summary.stage()
+        yield from self._summary.stages()
 
     def annex(self, plan: Plan, catalog: Catalog) -> Annex:
         return self._summary.annex() | Annex(attributes={self.name: {"alignments": str(self._alignments or "")}})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hpcsuite.backend import Backend
-from hpcsuite.workloads.balance import balanced_units
+from hpcsuite.workloads.balance import MOST_UNITS, balanced_units
 from hpcsuite.workloads.contract import piece_bytes
 from hpcsuite.workloads.tiling import divide_up
 
@@ -13,7 +13,7 @@ OVERLAP = 256
 """How far a text reaches past the places that it owns: more than a seed and a step."""
 _BUDGET_PER_LETTER = 72
 _LONGEST_SEGMENT = (1 << 30) - 2 * OVERLAP
-_FEWEST_SHARDS, _MOST_SHARDS = 16, 200_000
+_FEWEST_SHARDS = 16
 _BYTES_OF_A_CORE_SECOND = 3e7
 
 
@@ -53,7 +53,7 @@ def shards_of(plan: Plan, sizes: Sequence[int]) -> list[Shard]:
     """File 0 is the reference."""
     total, (least, most) = sum(sizes[1:]), plan.shard_bytes
     fewest = max(_FEWEST_SHARDS, int(balanced_units(total / _BYTES_OF_A_CORE_SECOND, plan.cores)))
-    longest = max(least, min(most, divide_up(total, fewest)), divide_up(total, _MOST_SHARDS))
+    longest = max(least, min(most, divide_up(total, fewest)), divide_up(total, MOST_UNITS))
     return [Shard(file, part) for file, size in enumerate(sizes) if file for part in even_ranges(size, longest)]
 
 

@@ -9,7 +9,7 @@ import pytest
 import hpcsuite as api
 from hpcsuite.cli.example import examples
 from hpcsuite.errors import InputError
-from hpcsuite.workloads.mapping import indexing, stages
+from hpcsuite.workloads.mapping import indexing, stages, summary
 from tests.launching import assert_refused, command, finish, hpcsuite, launch, started, succeed
 
 COPIES = 4
@@ -69,6 +69,15 @@ def test_ranks_write_the_same_and_leave_only_that_file(folder, inputs, expected)
     succeed("map", *FILES, "-o", "out.sam", "--backend", "cpu", ranks=2, cwd=folder)
     assert records((folder / "out.sam").read_text()) == expected
     assert new_files(folder, inputs) == ["out.sam"]
+
+
+def test_statistics_that_are_summed_in_two_steps_are_the_same(folder, monkeypatch):
+    at_once = api.run(job_in(folder), backend="cpu")
+    monkeypatch.setattr(summary, "_TABLES_IN_A_UNIT", 3)
+    in_steps = api.run(job_in(folder), folder / "out.h5", backend="cpu")
+    assert in_steps["/run/stages/rounds"][list(in_steps["/run/stages/name"]).index("summing")] == 2
+    assert in_steps["map/reads"] == 2000 * COPIES
+    assert list(in_steps["map/insert_size"]) == list(at_once["map/insert_size"])
 
 
 def test_pipes_give_the_same(inputs, expected):

@@ -17,6 +17,7 @@ from hpcsuite.workloads.mapping.aligner.seeding import HIT_BYTES, ROUNDS, Seedin
 from hpcsuite.workloads.mapping.aligner.verifying import Verifying
 from hpcsuite.workloads.mapping.batches import ALIGNMENT_FIELDS, Alignments, Reads
 from hpcsuite.workloads.mapping.index import Genome
+from hpcsuite.workloads.mapping.sharers import sharers
 
 STAGES = ("seeding", "locating", "chaining", "kmer_filter", "myers", "smith_waterman", "rescue", "choosing")
 BYTES_PER_READ, BYTES_PER_LETTER = 900, 12
@@ -92,7 +93,7 @@ class Aligner:
                     backend.empty([len(active) + 1], np.int32),
                 )
                 arguments = self._genome.fields, batch.words, *_tables_of(batch), sizes, active, rows, firsts
-                module.launch("rescue", count * modules.sharers(backend), *arguments, grain=16)
+                module.launch("rescue", count * sharers(backend), *arguments, grain=16)
             results = backend.empty([count, ALIGNMENT_FIELDS], np.int32)
             unchained = batch.words, batch.cigars, firsts, firsts  # never read
             self._verifying.finish(batch, Candidates(active, firsts, rows, results, *unchained), are_rescued=True)

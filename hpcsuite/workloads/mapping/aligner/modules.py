@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from hpcsuite.backend import Backend, Program, primitives
+from hpcsuite.backend import Program, primitives
+from hpcsuite.workloads.mapping.sharers import GPU_SHARERS
 
 ANCHORS = 8
 """How many of its mate's alignments a read is looked for beside."""
-GPU_SHARERS = 32
-"""The threads that count a long read's edits, or look for a mate, together: a warp."""
 TALLY_ROWS = 512
 """Copies of the counts of candidates, since threads that add to the same number take turns."""
 
@@ -21,10 +20,6 @@ FILTERS = _program("filters").define(TALLY_ROWS=TALLY_ROWS)
 CHOICE = _program("choice").define(ANCHORS=ANCHORS, GPU_SHARERS=GPU_SHARERS)
 MYERS = _program("myers").define(GPU_SHARERS=GPU_SHARERS)
 BANDS = tuple(_program("smith_waterman").define(BAND=band, BITS=f"u{band}") for band in (32, 64))
-
-
-def sharers(backend: Backend) -> int:
-    return GPU_SHARERS if backend.name == "gpu" else 1
 
 
 def programs() -> list[Program]:

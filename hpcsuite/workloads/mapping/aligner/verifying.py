@@ -8,6 +8,7 @@ from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mapping.aligner import modules
 from hpcsuite.workloads.mapping.aligner.batch import Batch, Candidates, runs_within
 from hpcsuite.workloads.mapping.index import Genome
+from hpcsuite.workloads.mapping.sharers import sharers
 
 _TRACE_WORD_BYTES = 5  # with its share of the CIGARs' drafts
 _CPU_TRACE_WORDS = 1 << 20  # for each thread; more would leave its cache
@@ -30,10 +31,10 @@ class Verifying:
             launch("count_edits", len(rows), *texts, rows, batch.fewest, grain=256)
             if not batch.has_long_reads:
                 return
-            sharers = modules.sharers(self._backend)
+            items = sharers(self._backend) * len(candidates.active)
             slots = candidates.active, candidates.firsts
             chains = candidates.keys, candidates.spots, candidates.links, candidates.breaks
-            launch("drop_rivals", sharers * len(candidates.active), *texts, *slots, *chains, rows, grain=64)
+            launch("drop_rivals", items, *texts, *slots, *chains, rows, grain=64)
             self._backend.module(modules.BREAKS).launch("widen_chains", len(rows), *texts, *chains, rows, grain=256)
 
     def finish(self, batch: Batch, candidates: Candidates, are_rescued: bool) -> None:

@@ -14,14 +14,14 @@ from hpcsuite.workloads.clock import Clock
 from hpcsuite.workloads.mapping.batches import KEPT, Alignments, Reads
 from hpcsuite.workloads.mapping.output import bgzf, statistics
 from hpcsuite.workloads.mapping.output.format import Format
+from hpcsuite.workloads.mapping.sharers import GPU_SHARERS, sharers
 
 if TYPE_CHECKING:
     from hpcsuite.workloads.mapping.index import Genome
 
-_GPU_SHARERS = 32
 _NOTE_WORDS = 3
 _GRAIN = 64
-_PRINT = Program(Path(__file__).parent / "kernels" / "print.cu").define(GPU_SHARERS=_GPU_SHARERS)
+_PRINT = Program(Path(__file__).parent / "kernels" / "print.cu").define(GPU_SHARERS=GPU_SHARERS)
 _SAM, _BAM = _PRINT.define(IS_BAM=0), _PRINT.define(IS_BAM=1)
 
 
@@ -78,12 +78,12 @@ class Writer:
             windows = _cut(backend.download(ends), self._window_bytes)
         qualities = reads.letters if reads.qualities is None else reads.qualities
         letters = *batch, reads.letters, self._alphabets, qualities, ends
-        sharers = _GPU_SHARERS if backend.name == "gpu" else 1
         for start, size, first, stop in windows:
             with self._clock.timing("formatting"):
                 window = backend.empty([size], np.uint8)
                 launch("print_fields", stop - first, *fields, first, start, size, window, grain=_GRAIN)
-                launch("print_letters", sharers * (stop - first), *letters, first, start, size, window, grain=_GRAIN)
+                items = sharers(backend) * (stop - first)
+                launch("print_letters", items, *letters, first, start, size, window, grain=_GRAIN)
             with self._clock.timing("transfer"):
                 window = backend.download(window)
             yield window

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.result.contents import Shape
-from hpcsuite.workloads.balance import balanced_units
+from hpcsuite.workloads.balance import MOST_UNITS, balanced_units
 from hpcsuite.workloads.contract import LARGEST_PIECE
 from hpcsuite.workloads.scattering.bodies import Body
 from hpcsuite.workloads.scattering.chebyshev import node_counts
@@ -35,7 +35,6 @@ _LEVEL_COST = 2e7
 _CHEAP_POINT = 600  # such points take less time to compute than to write
 _SMALLEST_UNIT, _LARGEST_UNIT = 1e7, 1.6e10
 _WORK_OF_A_CORE_SECOND = 2e9
-_MOST_UNITS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +100,7 @@ def _unit_points(points: int, point_cost: float, cores: int) -> int:
     """A small job has a few small units, and a large one many, each long enough to fill a GPU."""
     work = points * point_cost
     fewest = max(1.0, balanced_units(work / _WORK_OF_A_CORE_SECOND, cores))
-    return math.ceil(points / min(max(fewest, math.cbrt(work / _SMALLEST_UNIT), work / _LARGEST_UNIT), _MOST_UNITS))
+    return math.ceil(points / min(max(fewest, math.cbrt(work / _SMALLEST_UNIT), work / _LARGEST_UNIT), MOST_UNITS))
 
 
 def _tile(shape: Shape, points: int, double: bool) -> Shape:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from hpcsuite.workloads.balance import balanced_units
+from hpcsuite.workloads.balance import MOST_UNITS, balanced_units
 from hpcsuite.workloads.contract import LARGEST_PIECE
 from hpcsuite.workloads.scattering.gisaxs.model import Model
 from hpcsuite.workloads.scattering.gisaxs.panels import SlicedPart
@@ -15,7 +15,6 @@ _LARGEST_UNIT = {False: 2e11, True: 2e12}
 _LEAST_TILE = {False: 256, True: 1 << 15}
 _WORK_OF_A_CORE_SECOND = 1e10
 _FRAME_COST = 1e6
-_MOST_UNITS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +27,7 @@ def image_plan(model: Model, on_gpu: bool, cores: int) -> Plan:
     rows, columns = model.pixels.shape
     total = len(model.scan) * rows * columns
     work = (total * model.cost + len(model.scan) * _FRAME_COST) * model.scan.divergence.count
-    units = min(max(1.0, math.cbrt(work / _SMALLEST_UNIT[on_gpu]), work / _LARGEST_UNIT[on_gpu]), _MOST_UNITS)
+    units = min(max(1.0, math.cbrt(work / _SMALLEST_UNIT[on_gpu]), work / _LARGEST_UNIT[on_gpu]), MOST_UNITS)
     units = max(units, balanced_units(work / _WORK_OF_A_CORE_SECOND, cores))
     # A tile's halo is computed again by its neighbours.
     least_rows, least_columns = (

@@ -1,7 +1,7 @@
 // Pairs, rescued mates, the choice of each read's records, and their mapping qualities, all in whole numbers.
 // Merits of pairs are in sixteenths of a point.
 #include "candidates.h"
-#include "sharers.h"
+#include "../../kernels/sharers.h"
 
 constexpr int UNPAIRED = 17, WIDEST_RESCUE = 5000, LONGEST_INSERT = 100000, TOP_QUALITY = 60;
 

@@ -1,6 +1,6 @@
 // Filters candidates by their edit distances.
 #include "myers.h"
-#include "sharers.h"
+#include "../../kernels/sharers.h"
 
 constexpr int LONG_MARGIN = 30;
 

@@ -1,6 +1,7 @@
 // Records as SAM text, or with IS_BAM as BAM before compression. ends[read] is where a read's records end.
 #include "comments.h"
 #include "differences.h"
+#include "../../kernels/sharers.h"
 
 constexpr u32 MOST_BAM_OPERATIONS = 65535;
 
@@ -168,10 +169,7 @@ KERNEL(print_fields, const i64* starts, const i32* table, const i32* outcomes, i
   }
 }
 
-// The items that share a read. On a GPU they are a warp, whose loads and stores are then neighbours.
-constexpr int SHARERS = ON_GPU ? GPU_SHARERS : 1;
-
-// One sharer's part of a field of `size` bytes at `at`, as far as it lies in the window.
+// One sharer's part of a field of `size` bytes at `at`, as far as it lies in the window. Their loads are neighbours.
 #define FOR_OWN_BYTES(k, at, size) \
   for (i64 k = most(0ll, -(at)) + item % SHARERS, end = least<i64>(size, window_size - (at)); k < end; k += SHARERS)
 

@@ -24,7 +24,7 @@ from hpcsuite.workloads.tiling import divide_up
 
 PICTURES = ("data", "model", "residual")
 _KIND = "found"
-_UNIT_WORK = {False: 2e9, True: 5e10}
+_UNIT_WORK = {False: 5e8, True: 5e10}
 _CORES_FOR_A_FULL_UNIT = 16
 _MOST_IN_A_UNIT, _MOST_BUILDERS = 128, 15
 _WORK_OF_A_BUILD = 1e10
