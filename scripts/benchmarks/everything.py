@@ -1,48 +1,78 @@
-"""The cases behind every figure in the docs. Each workload has a process of its own, so a failure ends no other."""
+"""The cases behind every figure in the docs. Each group has a process of its own, so a failure ends no other."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+from hpcsuite.backend import machine
 from scripts.benchmarks.harness import ROOT
 
-DOCUMENTED = {
-    "gpu": {
-        "formfactor": "centroid-60 exact-60 centroid-600 exact-600 direct million accuracy",
-        "lcs": "dna proteins words weighted local pruning scorers",
-        "gisaxs": "cylinders icosahedron lattice elephant voxels scan",
-        "fit": "speed recovery coverage galaxi",
-        "mem": "reads genomes chr20 mono suis hs2 hs1",
-        "map": "pairs stages long huge",
-        "ims": "large accuracy",
-        "scaling": "shared projection",
-    },
-    "cpu": {
-        "formfactor": "centroid-60 direct accuracy",
-        "lcs": "dna proteins words pruning scorers",
-        "gisaxs": "cylinders icosahedron lattice",
-        "fit": "recovery",
-        "mem": "reads genomes",
-        "map": "pairs accuracy accuracy_chr20 accuracy_bacterium real variants",
-        "ims": "cpu mzml",
-        "scaling": "cores many",
-        "growth": "formfactor gisaxs fit lcs mem map ims",
-    },
+UNTIMED = {
+    "gpu": ["fit recovery", "fit coverage", "formfactor accuracy"],
+    "cpu": [
+        "map accuracy",
+        "map accuracy_chr20",
+        "map accuracy_bacterium real variants",
+        "formfactor accuracy",
+        "scaling many",
+    ],
+}
+"""Their figures do not depend on the machine's load, so they go side by side."""
+TIMED = {
+    "gpu": [
+        "scaling shared projection",
+        "mem reads genomes chr20 mono suis hs2 hs1",
+        "formfactor centroid-60 exact-60 centroid-600 exact-600 direct million",
+        "lcs dna proteins words weighted local pruning scorers",
+        "gisaxs cylinders icosahedron lattice elephant voxels scan",
+        "fit speed galaxi",
+        "map pairs stages long huge",
+        "ims large accuracy",
+    ],
+    "cpu": [
+        "scaling cores copies",
+        "mem reads genomes",
+        "formfactor centroid-60 direct",
+        "lcs dna proteins words pruning scorers",
+        "gisaxs cylinders icosahedron lattice",
+        "map pairs",
+        "ims cpu mzml",
+        "growth formfactor gisaxs fit lcs mem map ims",
+    ],
 }
 
 
-def run_all(backend: str, chosen: list[str], flags: list[str]) -> str | None:
+def run_all(backend: str, chosen: list[str], flags: list[str], folder: Path | None) -> str | None:
     """With a GPU the CPU's rows follow. Returns what went wrong."""
-    if unknown := set(chosen) - set(DOCUMENTED["cpu"]):
-        return f"no workload {', '.join(unknown)}; choose from {', '.join(DOCUMENTED['cpu'])}"
-    failed = []
-    for device in dict.fromkeys((backend, "cpu")):
-        for workload, cases in DOCUMENTED[device].items():
-            if chosen and workload not in chosen:
-                continue
-            words, start = [workload, *cases.split(), "--backend", device, *flags], time.perf_counter()
-            print(f"# scripts/benchmark {' '.join(words)}", flush=True)
-            if subprocess.run([sys.executable, ROOT / "scripts" / "benchmark", *words]).returncode:
-                failed.append(f"{workload} on the {device.upper()}")
-            print(f"# took {time.perf_counter() - start:.0f} s\n", flush=True)
-    return f"FAILED: {', '.join(failed)}" if failed else None
+    known = sorted({group.split()[0] for groups in TIMED.values() for group in groups})
+    if unknown := set(chosen) - set(known):
+        return f"no workload {', '.join(unknown)}; choose from {', '.join(known)}"
+    untimed, timed = (
+        [
+            [*group.split(), "--backend", device, *flags]
+            for device in dict.fromkeys((backend, "cpu"))
+            for group in table[device]
+            if not chosen or group.split()[0] in chosen
+        ]
+        for table in (UNTIMED, TIMED)
+    )
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        os.environ.setdefault("HPCSUITE_BENCHMARK_CACHE", cache)
+        with ThreadPoolExecutor(max(1, len(machine.allowed_cores()) // 2)) as pool:
+            faults = list(pool.map(run_group, untimed))
+        faults += map(run_group, timed)
+    return f"FAILED: {', '.join(filter(None, faults))}" if any(faults) else None
+
+
+def run_group(words: list[str]) -> str | None:
+    """Returns its words if it fails."""
+    start, command = time.perf_counter(), [sys.executable, ROOT / "scripts" / "benchmark", *words]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(
+        f"# scripts/benchmark {' '.join(words)}\n{done.stdout}# took {time.perf_counter() - start:.0f} s\n", flush=True
+    )
+    return " ".join(words) if done.returncode else None

@@ -1,5 +1,6 @@
 """Fits of noisy images from BornAgain, which also runs under the same optimiser, and of a measured image."""
 
+import os
 import sys
 import time
 import warnings
@@ -44,7 +45,9 @@ def whole_image(values: dict[str, float]) -> np.ndarray:
 
 def exact_image(bench: Bench) -> np.ndarray:
     if not (path := bench.cache_folder() / f"islands_{EXACT_SIZE}_{RADII}.npy").exists():
-        np.save(path, islands.peer_image(bornagain(), EXACT_SIZE, RADII))
+        partial = path.with_suffix(f".{os.getpid()}.npy")  # other benchmarks may be writing it too
+        np.save(partial, islands.peer_image(bornagain(), EXACT_SIZE, RADII))
+        partial.rename(path)
     return np.load(path)
 
 

@@ -100,6 +100,7 @@ class Bench:
 
 def timed(words: list[str], output: Path | None = None, folder: Path = ROOT) -> tuple[float, int]:
     """A command's wall time and its peak resident bytes. What it prints goes to `output`."""
+    Path("/proc/self/clear_refs").write_text("5")  # a child's peak starts from this process's, which this resets
     with (output or Path(os.devnull)).open("wb") as printed:
         start = time.perf_counter()
         with subprocess.Popen(words, cwd=folder, stdout=printed, stderr=subprocess.PIPE, text=True) as process:

@@ -1,6 +1,7 @@
 """References, dwgsim's reads and bwa's answers. They are slow to make, so $HPCSUITE_BENCHMARK_CACHE may keep them."""
 
 import gzip
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,8 +53,9 @@ class Cache:
     def reference(self, genome: str) -> Path:
         path = self.folder / f"{genome}.fa"
         if not path.exists():
-            path.with_suffix(".partial").write_bytes(fasta_text(genome))
-            path.with_suffix(".partial").rename(path)
+            partial = path.with_suffix(f".{os.getpid()}")  # other benchmarks may be writing it too
+            partial.write_bytes(fasta_text(genome))
+            partial.rename(path)
         return path
 
     def has_bwa_index(self, genome: str) -> bool:

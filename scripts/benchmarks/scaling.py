@@ -25,10 +25,9 @@ from scripts.benchmarks.scaling_jobs import JOBS, SMALL
 
 CORES = sorted(machine.allowed_cores())
 SHARERS, MANY, PROJECTED = 4, 64, (16, 128, 1024)
-GPU_SIZES = {"formfactor": 15, "gisaxs": 3, "lcs": 16, "map": 20}
-"""The others' jobs are those of the CPU."""
-GROWTH = {"formfactor": 30_000, "gisaxs": 3000, "fit": 10_000, "lcs": 30_000, "mem": 1000, "map": 2000, "ims": 100}
-"""Of the projected jobs, over those that `shared` runs."""
+GPU_SIZES = {"formfactor": 40, "gisaxs": 10, "fit": 1, "lcs": 36, "mem": 3, "map": 50, "ims": 2}
+GROWTH = {"formfactor": 5000, "gisaxs": 500, "fit": 10_000, "lcs": 7000, "mem": 200, "map": 400, "ims": 25}
+"""Of the projected jobs, over those that `shared` runs. None then reads more than a few terabytes."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class Series:
         return runs
 
     def size_on_device(self, name: str) -> float:
-        return self.bench.size * (GPU_SIZES.get(name, 1) if self.bench.backend == "gpu" else 1)
+        return self.bench.size * (GPU_SIZES[name] if self.bench.backend == "gpu" else 1)
 
     def on_device(self, name: str, ranks: int) -> Run | None:
         if ranks == 1 and name in self._alone_on_device:
@@ -182,7 +181,7 @@ def projection(series: Series) -> None:
     overheads = measure_overheads(series.bench, max(2, len(CORES)))
     print(
         f"on {overheads.ranks} ranks a stage costs {1e3 * overheads.stage:.2f} ms, "
-        f"and a unit {1e6 * overheads.unit:.0f} us of rank 0"
+        f"an exchange with rank 0 {1e6 * overheads.exchange:.0f} us, and a unit {1e6 * overheads.unit:.0f} us"
     )
     for name in series.names:
         if not (run := series.on_device(name, 1)):
@@ -237,8 +236,8 @@ def copies(series: Series) -> None:
 def measure_overheads(bench: Bench, ranks: int) -> model.Overheads:
     output = bench.folder / "probe.h5"
     timed([find_mpiexec(), "-n", str(ranks), sys.executable, "-m", "scripts.benchmarks.scaling_probe", str(output)])
-    rounds, units = (read_timings(output).stages[name] for name in ("round", "units"))
-    return model.Overheads(ranks, rounds.wall_seconds / rounds.rounds, units.wall_seconds / units.units)
+    stages = map(read_timings(output).stages.get, ("round", "singles", "units"))
+    return model.Overheads(ranks, *(stage.wall_seconds / stage.units for stage in stages))
 
 
 CASES = {each.__name__: each for each in (cores, shared, projection, many, copies)}

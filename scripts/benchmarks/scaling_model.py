@@ -3,14 +3,16 @@
 import math
 from dataclasses import dataclass
 
+from hpcsuite.driver.worker import batch_seconds
 from hpcsuite.result.timings import Timings
+from hpcsuite.workloads.balance import MOST_UNITS
 
-FIXED = {"planning", "pairing", "sampling", "estimating", "indexing", "reference", "axes"}
-"""Stages that do not grow with the job."""
-SERIAL = {"summing", "overview"}
-"""Stages that grow, but have one unit."""
-MOST_UNITS = {"formfactor": 1 << 20, "gisaxs": 1 << 20, "lcs": 200_000, "mem": 200_000, "map": 200_000}
-"""As in the workloads' plans."""
+_FIXED = "planning", "pairing", "sampling", "estimating", "indexing", "reference"
+POWERS = dict.fromkeys(_FIXED, (0, 0)) | {"overview": (1, 0), "merging": (1, 0.5), "lcs writing": (0.5, 0.5)}
+"""Of the growth, by which a stage's work and its units grow if not in step with it.
+
+The queries and the database of `lcs` grow alike, and it merges the hits of a batch of queries in one unit.
+"""
 
 
 @dataclass(frozen=True)
@@ -18,24 +20,30 @@ class Overheads:
     ranks: int
     """On which they were measured."""
     stage: float
+    exchange: float
+    """Of rank 0, for dealing out a batch of units and getting its report."""
     unit: float
-    """Of rank 0, which deals every unit out and records it."""
+    """For recording a unit, and sending its tickets to every rank."""
 
     def of_stage(self, ranks: int) -> float:
-        """Collectives are trees."""
-        return self.stage * max(1, math.log2(ranks) / math.log2(self.ranks))
+        """Collectives are trees, but every rank asks rank 0 for work."""
+        more_ranks = max(0, ranks - self.ranks)
+        return self.stage * max(1, math.log2(ranks) / math.log2(self.ranks)) + more_ranks * self.exchange
 
 
 def stage_seconds(run: Timings, name: str, growth: float, ranks: int, overheads: Overheads) -> float:
-    stage, growth = run.stages[name], 1 if name in FIXED else growth
-    work = growth * (stage.wall_seconds - stage.wait_seconds)
-    units = min(MOST_UNITS.get(run.workload, math.inf), stage.units * (1 if name in SERIAL else growth)) / stage.rounds
+    stage, powers = run.stages[name], POWERS.get(f"{run.workload} {name}", POWERS.get(name, (1, 1)))
+    work = growth ** powers[0] * (stage.wall_seconds - stage.wait_seconds)
+    units = min(MOST_UNITS, stage.units * growth ** powers[1]) / stage.rounds
     if ranks == 1 or not units:
         return work + stage.wait_seconds
     unit = work / stage.rounds / units
     # Half a unit is the usual wait for the last one. A first unit that sets a rank up is paid by every rank.
     computing = max(unit * (units / ranks + 0.5) if units > ranks else unit, stage.longest_unit_seconds)
-    return stage.wait_seconds + stage.rounds * (overheads.of_stage(ranks) + max(computing, units * overheads.unit))
+    # A rank's batches grow at the start and shrink at the end.
+    batches = min(units, ranks * (computing / batch_seconds(ranks) + 3 * math.log1p(units / ranks)))
+    each_round = overheads.of_stage(ranks) + max(computing, batches * overheads.exchange) + units * overheads.unit
+    return stage.wait_seconds + stage.rounds * each_round
 
 
 def projected(run: Timings, growth: float, ranks: int, overheads: Overheads) -> dict[str, float]:

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcsuite.driver import worker
 from hpcsuite.driver.destination import FileDestination
 from hpcsuite.driver.preparation import Request
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.run import run_job
 from hpcsuite.driver.team import join_team
 from hpcsuite.result.contents import Annex
-from hpcsuite.workloads.contract import Stage, Workload
+from hpcsuite.workloads.contract import Compute, Stage, Workload
 from hpcsuite.workloads.parcels import Parcel
 
-ROUNDS, UNITS = 50, 4000
+ROUNDS, UNITS, SINGLES, PARCELS = 50, 20_000, 4000, 4
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,11 @@ class Nothing:
 
 
 def idle(unit: int) -> Iterator[Parcel]:
-    yield Parcel("nothing", np.empty(0, np.uint8), {"unit": unit})
+    return (Parcel("nothing", np.empty(0, np.uint8), {"unit": unit}) for _ in range(PARCELS))
+
+
+def stage(name: str, units: int, compute: Compute = idle) -> Stage:
+    return Stage(name, units, lambda _: compute, "units", lambda _: 1, units)
 
 
 class Probe(Workload):
@@ -45,8 +50,11 @@ class Probe(Workload):
         return []
 
     def stages(self, plan, catalog) -> Iterator[Stage]:
-        for name, units in [*((f"round {number}", 1) for number in range(ROUNDS)), ("units", UNITS)]:
-            yield Stage(name, units, lambda _: idle, "units", lambda _: 1, units)
+        yield from (stage(f"round {number}", 1) for number in range(ROUNDS))
+        yield stage("units", UNITS)
+        # As long units are: each is asked for and reported by itself.
+        worker.batch_seconds = worker.report_seconds = lambda _: 0
+        yield stage("singles", SINGLES, lambda _: iter(()))
 
     def annex(self, plan, catalog) -> Annex:
         return Annex()
