@@ -55,6 +55,9 @@ class Ledger:
     def tickets(self, stage: int) -> dict[int, list[Ticket]]:
         return {unit: entry.tickets for unit, entry in self.stages[stage].items() if entry.tickets}
 
+    def records(self, stage: int) -> int:
+        return sum(len(entry.receipts) + len(entry.tickets) for entry in self.stages[stage].values())
+
     def entries(self) -> list[Entry]:
         return [entry for stage in sorted(self.stages) for entry in self.stages[stage].values()]
 

@@ -1,5 +1,6 @@
 """A team of MPI ranks, none of which is ever left waiting for one that failed."""
 
+import gc
 import sys
 import time
 import traceback
@@ -64,8 +65,14 @@ class MpiTeam(Team):
         return cast(Value, self.broadcast(self.together(lambda: work() if self.rank == 0 else None)))
 
     def broadcast(self, value: Value) -> Value:
-        shared: Value = self._world.bcast(value)
-        return shared
+        # The collector would go through a large stage's tickets many times, and take most of the time.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return cast(Value, self._world.bcast(value))
+        finally:
+            if collects:
+                gc.enable()
 
     def gather(self, value: Value) -> list[Value]:
         return self._world.gather(value) or []

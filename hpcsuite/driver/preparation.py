@@ -11,7 +11,15 @@ from hpcsuite.backend import Backend, machine
 from hpcsuite.backend.gpu_probe import nvidia_driver
 from hpcsuite.driver.background import in_background, right_away
 from hpcsuite.driver.progress import Reporter
-from hpcsuite.driver.resources import BACKENDS, Device, is_started, open_device, refuse_mixed_backends, share_of_memory
+from hpcsuite.driver.resources import (
+    BACKENDS,
+    Device,
+    is_started,
+    open_device,
+    refuse_mixed_backends,
+    share_of_memory,
+    thread_count,
+)
 from hpcsuite.driver.tally import Tally
 from hpcsuite.driver.team import Team
 from hpcsuite.errors import InputError
@@ -58,8 +66,7 @@ class Preparation:
         return self.backend if self.backend.name == "cpu" else open_device("cpu", 0, self.cores_on_node).backend
 
     def plan(self) -> Any:
-        on_gpu = self.backend.name == "gpu"
-        return self.workload.plan(self.budget, on_gpu, 0 if on_gpu else self.device.number)
+        return self.workload.plan(self.budget, self.backend.name == "gpu", thread_count(self.cores_on_node))
 
     def describe(self, ranks: int) -> str:
         return (

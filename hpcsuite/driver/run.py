@@ -65,7 +65,7 @@ def run_job(
             effort = _run_stage(team, prepared, destination, reporter, number, stage)
             catalog.add(stage.name, team.broadcast(destination.ledger.tickets(number)))
             units += stage.units
-            timetable.close_stage(stage.name, stage.units, effort)
+            timetable.close_stage(stage.name, stage.units, effort, destination.ledger.records(number))
         if joining := destination.write_document(team):
             prepared.tally.seconds["write"] += joining.busy
             timetable.close_stage("joining", team.size, joining)

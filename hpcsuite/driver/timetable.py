@@ -28,6 +28,7 @@ class Effort:
 class Row:
     rounds: int = 0
     units: int = 0
+    records: int = 0
     wall: float = 0
     wait: float = 0
     longest_unit: float = 0
@@ -40,19 +41,20 @@ class Timetable:
         self.rows: dict[str, Row] = {}
         self._last = time.perf_counter()
 
-    def close_stage(self, name: str, units: int, effort: Effort) -> None:
+    def close_stage(self, name: str, units: int, effort: Effort, records: int = 0) -> None:
         """Numbered stages share a row, since a fit or a followed run may have thousands."""
         start, self._last = self._last, time.perf_counter()
         row = self.rows.setdefault(name.rstrip("0123456789 "), Row())
         row.rounds += 1
         row.units += units
+        row.records += records
         row.wall += self._last - start
         row.wait += max(0, self._last - start - effort.busy)
         row.longest_unit = max(row.longest_unit, effort.longest_unit)
 
     def add_first(self, name: str, seconds: float, is_busy: bool) -> None:
         """Work of rank 0 that came before the stages."""
-        self.rows = {name: Row(1, 1, seconds, 0 if is_busy else seconds, seconds), **self.rows}
+        self.rows = {name: Row(1, 1, 0, seconds, 0 if is_busy else seconds, seconds), **self.rows}
 
     @property
     def wait_seconds(self) -> float:
@@ -65,6 +67,7 @@ def stages_annex(by_rank: list[Timetable]) -> Annex:
         "name": (np.array(list(rows), object), ""),
         "rounds": ([row.rounds for row in rows.values()], "1"),
         "units": ([row.units for row in rows.values()], "1"),
+        "records": ([row.records for row in rows.values()], "1"),
         "wall_seconds": ([row.wall for row in rows.values()], "s"),
         "wait_seconds": ([sum(own.rows[name].wait for own in by_rank) / len(by_rank) for name in rows], "s"),
         "longest_unit_seconds": ([max(own.rows[name].longest_unit for own in by_rank) for name in rows], "s"),

@@ -13,6 +13,7 @@ ACTIVITIES = {"read": "reading", "compute": "compute", "wait": "waiting", "write
 class StageTime(NamedTuple):
     rounds: int
     units: int
+    records: int
     wall_seconds: float
     wait_seconds: float
     longest_unit_seconds: float

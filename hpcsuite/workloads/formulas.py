@@ -1,9 +1,7 @@
 """The stage that writes a workload's formulas into a result file."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from hpcsuite.workloads.tiling import Box, Tiling, size_of, start_of, whole
 _FEWEST_VALUES_IN_A_UNIT, _MOST_UNITS = 1 << 19, 1 << 14
 _VALUES_AT_ONCE = 1 << 16  # keeps a formula's temporaries in the cache
 _WORKING_BYTES_PER_VALUE = 512
-_MOST_THREADS = 8
 
 
 def formula_stage(formulas: Mapping[str, Formula]) -> Stage:
@@ -28,22 +25,10 @@ def formula_stage(formulas: Mapping[str, Formula]) -> Stage:
         return list(formulas)[number], tilings[number][unit - int(firsts[number])]
 
     def start(context: Context) -> Compute:
-        room = context.budget // _WORKING_BYTES_PER_VALUE
-        threads = max(1, min(context.host().threads, _MOST_THREADS, room // _VALUES_AT_ONCE))
-
-        def piece(name: str, box: Box) -> Piece:
-            return Piece(name, start_of(box), formulas[name].values(box).astype(formulas[name].spec.dtype))
-
         def compute(unit: int) -> Iterator[Piece]:
             name, tile = locate(unit)
-            runs = _in_runs(tile, min(_VALUES_AT_ONCE, room))
-            if threads == 1 or len(runs) == 1:
-                yield from map(partial(piece, name), runs)
-                return
-            with ThreadPoolExecutor(threads) as pool:
-                boxes = iter(runs)
-                while some := list(islice(boxes, threads)):
-                    yield from pool.map(partial(piece, name), some)
+            for box in _in_runs(tile, min(_VALUES_AT_ONCE, context.budget // _WORKING_BYTES_PER_VALUE)):
+                yield Piece(name, start_of(box), formulas[name].values(box).astype(formulas[name].spec.dtype))
 
         return compute
 

@@ -12,7 +12,7 @@ from hpcsuite.backend import machine
 from scripts.benchmarks.harness import ROOT
 
 UNTIMED = {
-    "gpu": ["fit recovery", "fit coverage", "formfactor accuracy"],
+    "gpu": ["fit recovery_6", "fit recovery_3", "fit coverage", "formfactor accuracy"],
     "cpu": [
         "map accuracy",
         "map accuracy_chr20",

@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,9 +46,9 @@ def whole_image(values: dict[str, float]) -> np.ndarray:
 
 def exact_image(bench: Bench) -> np.ndarray:
     if not (path := bench.cache_folder() / f"islands_{EXACT_SIZE}_{RADII}.npy").exists():
-        partial = path.with_suffix(f".{os.getpid()}.npy")  # other benchmarks may be writing it too
-        np.save(partial, islands.peer_image(bornagain(), EXACT_SIZE, RADII))
-        partial.rename(path)
+        draft = path.with_suffix(f".{os.getpid()}.npy")  # other benchmarks may be writing it too
+        np.save(draft, islands.peer_image(bornagain(), EXACT_SIZE, RADII))
+        draft.rename(path)
     return np.load(path)
 
 
@@ -91,20 +92,15 @@ def speed(bench: Bench) -> None:
     )
 
 
-def recovery(bench: Bench) -> None:
-    ideal = exact_image(bench)
-    for names in (NAMES[:3], NAMES):
-        found = []
-        for seed in range(SEEDS):
-            job = islands.fit_job(saved(bench, islands.noisy(ideal, seed)), names, EXACT_SIZE, RADII, seed=seed)
-            found.append(hpcsuite.run(job, backend=bench.backend))
-        right, worst = (
-            sum(is_recovered(own, names) for own in found),
-            max(errors_of(own, names)[0].max() for own in found),
-        )
-        bench.devices.add(found[0]["/run/device"][0])
-        figures = f"{right} of {SEEDS} seeds recovered, worst error {worst:.2%}"
-        bench.report_exact(f"{len(names)} parameters from far off", figures, right >= SEEDS - 1)
+def recovery(names: list[str], bench: Bench) -> None:
+    ideal, found = exact_image(bench), []
+    for seed in range(SEEDS):
+        job = islands.fit_job(saved(bench, islands.noisy(ideal, seed)), names, EXACT_SIZE, RADII, seed=seed)
+        found.append(hpcsuite.run(job, backend=bench.backend))
+    right, worst = sum(is_recovered(own, names) for own in found), max(errors_of(own, names)[0].max() for own in found)
+    bench.devices.add(found[0]["/run/device"][0])
+    figures = f"{right} of {SEEDS} seeds recovered, worst error {worst:.2%}"
+    bench.report_exact(f"{len(names)} parameters from far off", figures, right >= SEEDS - 1)
 
 
 def coverage(bench: Bench) -> None:
@@ -135,4 +131,10 @@ def galaxi(bench: Bench) -> None:
     print("\n".join(f"    {name}: {value:.4g} +- {spread:.2g}, from {start:g}" for name, start, value, spread in found))
 
 
-CASES = {"speed": speed, "recovery": recovery, "coverage": coverage, "galaxi": galaxi}
+CASES = {
+    "speed": speed,
+    "recovery_3": partial(recovery, NAMES[:3]),
+    "recovery_6": partial(recovery, NAMES),
+    "coverage": coverage,
+    "galaxi": galaxi,
+}

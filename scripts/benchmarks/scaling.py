@@ -25,7 +25,7 @@ from scripts.benchmarks.scaling_jobs import JOBS, SMALL
 
 CORES = sorted(machine.allowed_cores())
 SHARERS, MANY, PROJECTED = 4, 64, (16, 128, 1024)
-GPU_SIZES = {"formfactor": 40, "gisaxs": 10, "fit": 1, "lcs": 36, "mem": 3, "map": 50, "ims": 2}
+GPU_SIZES = {"formfactor": 40, "gisaxs": 8, "fit": 1, "lcs": 36, "mem": 3, "map": 50, "ims": 2}
 GROWTH = {"formfactor": 5000, "gisaxs": 500, "fit": 10_000, "lcs": 7000, "mem": 200, "map": 400, "ims": 25}
 """Of the projected jobs, over those that `shared` runs. None then reads more than a few terabytes."""
 
@@ -181,14 +181,14 @@ def projection(series: Series) -> None:
     overheads = measure_overheads(series.bench, max(2, len(CORES)))
     print(
         f"on {overheads.ranks} ranks a stage costs {1e3 * overheads.stage:.2f} ms, "
-        f"an exchange with rank 0 {1e6 * overheads.exchange:.0f} us, and a unit {1e6 * overheads.unit:.0f} us"
+        f"an exchange with rank 0 {1e6 * overheads.exchange:.0f} us, and a record {1e6 * overheads.record:.1f} us"
     )
     for name in series.names:
         if not (run := series.on_device(name, 1)):
             continue
         timings, growth = run.timings, GROWTH[name]
         if name == "fit":  # one fit cannot fill many GPUs, but a series has a whole fit in each unit
-            timings = replace(timings, stages={"fitting": StageTime(1, 1, timings.seconds, 0, timings.seconds)})
+            timings = replace(timings, stages={"fitting": StageTime(1, 1, 1, timings.seconds, 0, timings.seconds)})
         shares = ", ".join(
             f"{model.efficiency(timings, growth, ranks, overheads):.0%} on {ranks:,}" for ranks in PROJECTED
         )
@@ -237,7 +237,7 @@ def measure_overheads(bench: Bench, ranks: int) -> model.Overheads:
     output = bench.folder / "probe.h5"
     timed([find_mpiexec(), "-n", str(ranks), sys.executable, "-m", "scripts.benchmarks.scaling_probe", str(output)])
     stages = map(read_timings(output).stages.get, ("round", "singles", "units"))
-    return model.Overheads(ranks, *(stage.wall_seconds / stage.units for stage in stages))
+    return model.Overheads(ranks, *(stage.wall_seconds / (stage.units + stage.records) for stage in stages))
 
 
 CASES = {each.__name__: each for each in (cores, shared, projection, many, copies)}

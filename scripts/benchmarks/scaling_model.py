@@ -22,8 +22,8 @@ class Overheads:
     stage: float
     exchange: float
     """Of rank 0, for dealing out a batch of units and getting its report."""
-    unit: float
-    """For recording a unit, and sending its tickets to every rank."""
+    record: float
+    """Of a unit, or of one piece of its output, which is also sent to every rank. This is taken to overlap nothing."""
 
     def of_stage(self, ranks: int) -> float:
         """Collectives are trees, but every rank asks rank 0 for work."""
@@ -42,7 +42,8 @@ def stage_seconds(run: Timings, name: str, growth: float, ranks: int, overheads:
     computing = max(unit * (units / ranks + 0.5) if units > ranks else unit, stage.longest_unit_seconds)
     # A rank's batches grow at the start and shrink at the end.
     batches = min(units, ranks * (computing / batch_seconds(ranks) + 3 * math.log1p(units / ranks)))
-    each_round = overheads.of_stage(ranks) + max(computing, batches * overheads.exchange) + units * overheads.unit
+    recording = units * (1 + stage.records / stage.units) * overheads.record
+    each_round = overheads.of_stage(ranks) + max(computing, batches * overheads.exchange) + recording
     return stage.wait_seconds + stage.rounds * each_round
 
 

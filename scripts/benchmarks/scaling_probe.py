@@ -29,7 +29,11 @@ def idle(unit: int) -> Iterator[Parcel]:
     return (Parcel("nothing", np.empty(0, np.uint8), {"unit": unit}) for _ in range(PARCELS))
 
 
-def stage(name: str, units: int, compute: Compute = idle) -> Stage:
+def silent(unit: int) -> Iterator[Parcel]:
+    return iter(())
+
+
+def stage(name: str, units: int, compute: Compute) -> Stage:
     return Stage(name, units, lambda _: compute, "units", lambda _: 1, units)
 
 
@@ -50,11 +54,11 @@ class Probe(Workload):
         return []
 
     def stages(self, plan, catalog) -> Iterator[Stage]:
-        yield from (stage(f"round {number}", 1) for number in range(ROUNDS))
-        yield stage("units", UNITS)
+        yield from (stage(f"round {number}", 1, silent) for number in range(ROUNDS))
+        yield stage("units", UNITS, idle)
         # As long units are: each is asked for and reported by itself.
         worker.batch_seconds = worker.report_seconds = lambda _: 0
-        yield stage("singles", SINGLES, lambda _: iter(()))
+        yield stage("singles", SINGLES, silent)
 
     def annex(self, plan, catalog) -> Annex:
         return Annex()
