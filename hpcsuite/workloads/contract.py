@@ -142,7 +142,7 @@ class Workload(ABC, Generic[Settings, Plan]):
     def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
         """Fixes the units. They must still be computable under any other budget, and on the other back end.
 
-        `cores` are those of one CPU rank; see balance.py.
+        `cores` are those of one rank; see balance.py.
         """
 
     @abstractmethod

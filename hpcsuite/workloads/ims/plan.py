@@ -18,4 +18,5 @@ class Plan:
 def make_plan(on_gpu: bool, cores: int) -> Plan:
     """With the usual widths, the halo adds 13% to a GPU's unit and 27% to a CPU's."""
     slots, masses = (768, 8192) if on_gpu else (384, 4096)
-    return Plan(range_slots=slots, sector_masses=masses, on_gpu=on_gpu, finely_shared=0 < cores <= _FEW_CORES)
+    finely_shared = not on_gpu and 0 < cores <= _FEW_CORES
+    return Plan(range_slots=slots, sector_masses=masses, on_gpu=on_gpu, finely_shared=finely_shared)

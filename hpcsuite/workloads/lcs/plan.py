@@ -39,7 +39,7 @@ def make_plan(cell_cost: float, on_gpu: bool, cores: int = 0) -> Plan:
         largest_unit=largest,
         batch_bytes=(64 << 10, 4 << 20),
         shard_bytes=(shard, 128 << 20),
-        cores=cores,
+        cores=0 if on_gpu else cores,
     )
 
 

@@ -34,7 +34,7 @@ def longest_segment(budget: int) -> int:
 
 def make_plan(budget: int, on_gpu: bool, cores: int = 0) -> Plan:
     shard_bytes = (64 << 20, 256 << 20) if on_gpu else (64 << 10, 32 << 20)
-    return Plan(segment_letters=longest_segment(budget), shard_bytes=shard_bytes, cores=cores)
+    return Plan(segment_letters=longest_segment(budget), shard_bytes=shard_bytes, cores=0 if on_gpu else cores)
 
 
 def even_ranges(size: int, longest: int) -> list[range]:

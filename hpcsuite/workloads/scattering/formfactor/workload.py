@@ -61,6 +61,7 @@ class FormFactor(Workload[Settings, Plan]):
         return notices
 
     def plan(self, budget: int, on_gpu: bool, cores: int = 0) -> Plan:
+        cores = 0 if on_gpu else cores
         return make_plan(self._body, self._axes, self._amplitudes[0][1].cost, self.settings.method, self._double, cores)
 
     def describe(self, plan: Plan) -> dict[str, str]:

@@ -117,10 +117,11 @@ def _per_pixel(scan: Scan, pixels: Pixels, name: str, box: Box) -> Floats:
     for (row, column), _ in np.ndenumerate(values[:, :, 0, 0]):
         alpha_i = 0.0 if pixels.transmission else float(scan.values["alpha_i"][angles[column]])
         frame = Frame(colours[row], float(scan.wavelengths[colours[row]]), alpha_i)
-        x, y, z = exits = pixels.directions(frame, *box[-2:])
+        along, own = partial(pixels.component, frame=frame, rows=box[-2], columns=box[-1]), values[row, column]
         if name.startswith("q"):
             axis = "xyz".index(name[1])
-            values[row, column] = (exits[axis] - frame.beam_axes[axis, 0]) * (2 * math.pi / frame.wavelength)
+            np.subtract(along(axis), frame.beam_axes[axis, 0], out=own)
+            own *= 2 * math.pi / frame.wavelength
         else:
-            values[row, column] = np.degrees(np.arctan2(y, x) if name == "phi_f" else np.arcsin(np.clip(z, -1, 1)))
+            np.degrees(np.arctan2(along(1), along(0)) if name == "phi_f" else np.arcsin(along(2).clip(-1, 1)), out=own)
     return values.reshape(shape_of(box))

@@ -39,21 +39,32 @@ class Pixels:
 
     def directions(self, frame: Frame, rows: Sequence[int] | Floats, columns: Sequence[int] | Floats) -> list[Floats]:
         """Three components along the laboratory's axes, each [rows, columns]. NaN is off the Ewald sphere."""
+        return [self.component(axis, frame, rows, columns) for axis in range(3)]
+
+    def component(
+        self, axis: int, frame: Frame, rows: Sequence[int] | Floats, columns: Sequence[int] | Floats
+    ) -> Floats:
+        """One of them. Terms of a row or a column alone are added first, so that few operations span the image."""
         up, aside = self.centres(0, rows)[:, None], self.centres(1, columns)
         axes = self._axes(frame)
+        x, y, z = axes[axis]
         if isinstance(self.detector, Angular):
             alpha, phi = np.radians(up), np.radians(aside)
-            own = [np.cos(alpha) * np.cos(phi), np.cos(alpha) * np.sin(phi), np.sin(alpha)]
+            values: Floats = np.cos(alpha) * (x * np.cos(phi) + y * np.sin(phi))
+            values += z * np.sin(alpha)
         elif isinstance(self.detector, QGrid):
             inverse_k = frame.wavelength / (2 * math.pi)
-            y, z = aside * inverse_k, up * inverse_k + axes[:, 2] @ frame.beam_axes[:, 0]
-            squared = 1 - y**2 - z**2
-            own = [np.sqrt(np.where(squared > 0, squared, np.nan)), y, z]
+            aside, up = aside * inverse_k, up * inverse_k + axes[:, 2] @ frame.beam_axes[:, 0]
+            squared = 1 - aside**2 - up**2
+            values = x * np.sqrt(np.where(squared > 0, squared, np.nan)) + y * aside + z * up
         else:
-            points = [start + aside * across + up * upward for start, across, upward in self._plane.T]
-            lengths = np.sqrt(points[0] ** 2 + points[1] ** 2 + points[2] ** 2)
-            own = [point / lengths for point in points]
-        return [row[0] * own[0] + row[1] * own[1] + row[2] * own[2] for row in axes]
+            start, across, upward = self._plane @ axes[axis]
+            # From the foot of the perpendicular, a point's offsets are at right angles.
+            foot = self._plane[1:] @ self._plane[0]
+            height = np.cross(*self._plane[1:]) @ self._plane[0]
+            values = (start + aside * across) + up * upward
+            values /= np.sqrt((height**2 + (aside + foot[0]) ** 2) + (up + foot[1]) ** 2)
+        return values
 
     def rays(
         self, backend: Backend, box: Box, frame: Frame, beamlet: Beamlet, shares: tuple[float, float], through: bool

@@ -28,7 +28,7 @@ def image_plan(model: Model, on_gpu: bool, cores: int) -> Plan:
     total = len(model.scan) * rows * columns
     work = (total * model.cost + len(model.scan) * _FRAME_COST) * model.scan.divergence.count
     units = min(max(1.0, math.cbrt(work / _SMALLEST_UNIT[on_gpu]), work / _LARGEST_UNIT[on_gpu]), MOST_UNITS)
-    units = max(units, balanced_units(work / _WORK_OF_A_CORE_SECOND, cores))
+    units = max(units, balanced_units(work / _WORK_OF_A_CORE_SECOND, 0 if on_gpu else cores))
     # A tile's halo is computed again by its neighbours.
     least_rows, least_columns = (
         min(side, 16 * edge + 1) for side, edge in zip((rows, columns), model.response.halo, strict=True)

@@ -26,7 +26,7 @@ PICTURES = ("data", "model", "residual")
 _KIND = "found"
 _UNIT_WORK = {False: 5e8, True: 5e10}
 _CORES_FOR_A_FULL_UNIT = 16
-_MOST_IN_A_UNIT, _MOST_BUILDERS = 128, 15
+_MOST_FOR_A_CORE, _MOST_BUILDERS = 6, 15
 _WORK_OF_A_BUILD = 1e10
 """What a GPU gets through while one core builds a model."""
 _GENERATIONS_PER_REPORT = 20
@@ -40,8 +40,9 @@ class Plan:
     @classmethod
     def of(cls, problem: Problem, on_gpu: bool, cores: int) -> "Plan":
         # Every generation ends with a wait for its last unit, which should therefore be short.
-        work = _UNIT_WORK[on_gpu] * (min(1, cores / _CORES_FOR_A_FULL_UNIT) if cores else 1)
-        return cls(candidates_per_unit=int(np.clip(work / problem.work, 1, _MOST_IN_A_UNIT)), on_gpu=on_gpu)
+        cores = min(cores or _CORES_FOR_A_FULL_UNIT, _CORES_FOR_A_FULL_UNIT)
+        work = _UNIT_WORK[on_gpu] * (1 if on_gpu else cores / _CORES_FOR_A_FULL_UNIT)
+        return cls(candidates_per_unit=int(np.clip(work / problem.work, 1, _MOST_FOR_A_CORE * cores)), on_gpu=on_gpu)
 
 
 class Fitting:
@@ -174,7 +175,7 @@ class Fitting:
         if context.backend.name != "gpu" or (isinstance(problem.fit.search, Local) and problem.fits == 1):
             return 0
         wanted = math.ceil(_WORK_OF_A_BUILD * len(problem.images_of(0)) / problem.work)
-        count = min(wanted, context.host().threads - 1, _MOST_BUILDERS)
+        count = min(wanted, context.host().threads, _MOST_BUILDERS)
         return count if count > 1 else 0
 
 
