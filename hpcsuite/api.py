@@ -35,7 +35,7 @@ def run(
     Under `mpiexec`, every rank of `comm` (by default, every rank) must make the call, and all get the result.
     """
     request = Request(job, overrides or {}, backend, memory)
-    destination: Destination = MemoryDestination() if output is None else FileDestination(Path(output))
+    destination: Destination = MemoryDestination() if output is None else FileDestination(_path(output))
     with join_team(comm, request.modules_that_fork()) as team:
         result = Result(run_job(team, request, destination, WarningReporter()))
         if team.rank == 0:
@@ -64,6 +64,10 @@ def fit_model(
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Opens a result file."""
-    result = Result(Path(path))
+    result = Result(_path(path))
     result.attributes()  # a file that is no result fails now rather than at its first use
     return result
+
+
+def _path(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown ~user)

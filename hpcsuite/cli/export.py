@@ -9,13 +9,15 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import h5py
 import yaml
+from isal import igzip
 
 from hpcsuite.cli.file_kinds import (
     ALIGNMENT_SUFFIXES,
+    FOLDERS_OF_STREAMS,
     PICTURE_SUFFIXES,
     TELLING_BYTES,
     holds_job,
@@ -29,15 +31,17 @@ from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.registry import WORKLOADS, workload_class
 
 # No text is written under a name that promises another format, unless --format asks for it.
-_TELLING_SUFFIXES = (".csv", ".tsv", ".paf", ".tif", ".tiff", ".edf", ".h5", *ALIGNMENT_SUFFIXES, *PICTURE_SUFFIXES)
-_FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+_TELLING_SUFFIXES = (
+    *(".csv", ".tsv", ".paf", ".tif", ".tiff", ".edf", ".h5", ".hdf5", *ALIGNMENT_SUFFIXES, *PICTURE_SUFFIXES),
+    *(".xls", ".xlsx", ".json", ".parquet", ".npy", ".npz", ".mzml", ".mgf", ".delta", ".bz2", ".xz", ".zst", ".zip"),
+)
 MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 def execute(arguments: Namespace) -> None:
     output = None if arguments.output == Path("-") else arguments.output
     export(arguments.result, arguments.format, output)
-    if output and output.is_file() and output.parent not in _FOLDERS_OF_STREAMS:
+    if output and output.is_file() and output.parent not in FOLDERS_OF_STREAMS:
         print(f"wrote {output}", file=sys.stderr)
 
 
@@ -53,7 +57,8 @@ def export(result: Path, format_name: str | None, output: Path | None = None) ->
             with _opened(output, str(file.attrs.get("job", ""))) as stream:
                 if write.is_binary and stream.isatty():
                     raise InputError("an image is not written to a terminal; name a file with -o, or redirect it")
-                write(file[name], stream)
+                with _packed(stream) if _is_gzip(output) else contextlib.nullcontext(stream) as target:
+                    write(file[name], target)
         except BrokenPipeError:
             pass  # the reader has seen all that it wants
         except (LookupError, OSError) as error:
@@ -79,7 +84,7 @@ def _formats(result: Path, file: h5py.File, format_name: str | None) -> Mapping[
 
 def _implied_format(formats: Mapping[str, Export], group: h5py.Group, output: Path | None) -> Export:
     """That of the output's suffix, or else the first that suits the result."""
-    suffix = output.suffix.lower() if output else ""
+    suffix = Path(output.stem if _is_gzip(output) else output).suffix.lower() if output else ""
     for name, each in formats.items():
         if suffix in (*each.suffixes, f".{name}"):
             return each
@@ -93,13 +98,21 @@ def _implied_format(formats: Mapping[str, Export], group: h5py.Group, output: Pa
     return first
 
 
+def _is_gzip(output: Path | None) -> bool:
+    return output is not None and output.suffix.lower() == ".gz"
+
+
+def _packed(stream: BinaryIO) -> BinaryIO:
+    return cast(BinaryIO, igzip.IGzipFile("", "wb", fileobj=stream, mtime=0))  # type: ignore[no-untyped-call]
+
+
 def _opened(output: Path | None, job: str) -> contextlib.AbstractContextManager[BinaryIO]:
     if output is None:
         # A buffer of its own: with PYTHONUNBUFFERED, sys.stdout's would let a write end halfway.
         return os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     if output.is_file():
         _refuse_to_replace(output, job)
-    if output.exists() and (not output.is_file() or output.parent in _FOLDERS_OF_STREAMS):
+    if output.exists() and (not output.is_file() or output.parent in FOLDERS_OF_STREAMS):
         return output.open("ab")
     return whole_or_not_at_all(Path(os.path.realpath(output)))  # a link to the output stays a link
 
@@ -123,12 +136,12 @@ def _refuse_to_replace(output: Path, job: str) -> None:
         content = existing.read(TELLING_BYTES)
     if content.startswith(HDF5_SIGNATURE):
         raise InputError(f"{output}: is a result or another HDF5 file. It will not be replaced; choose another")
-    if output.parent not in _FOLDERS_OF_STREAMS and holds_job(content):
+    if output.parent not in FOLDERS_OF_STREAMS and holds_job(content):
         raise InputError(f"{output}: is a job. It will not be replaced; choose another")
     with contextlib.suppress(yaml.YAMLError):
         for path in _paths_in(yaml.safe_load(job)):
             with contextlib.suppress(OSError):
-                if path.parent not in _FOLDERS_OF_STREAMS and output.samefile(path):
+                if path.parent not in FOLDERS_OF_STREAMS and output.samefile(path):
                     raise InputError(f"{output}: is an input of this job. It will not be replaced; choose another")
 
 

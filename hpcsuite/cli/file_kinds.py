@@ -19,6 +19,7 @@ TELLING_BYTES = 1 << 16
 _EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", ".paf", ".tif", ".tiff", ".edf")
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 ALIGNMENT_SUFFIXES = (".sam", ".bam")
+FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 _JOB_KEY = re.compile(r"""(?m)^[ {]*+["']?workload["']? *:""")
 _ADVICE_BY_SUFFIX = {

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from hpcsuite.cli.file_kinds import check_hdf5_name, default_result
+from hpcsuite.cli.file_kinds import FOLDERS_OF_STREAMS, check_hdf5_name, default_result
 from hpcsuite.driver.preparation import Request
+from hpcsuite.errors import InputError
 
 
 def request_of(arguments: Namespace) -> Request:
@@ -13,4 +14,6 @@ def request_of(arguments: Namespace) -> Request:
 
 def output_of(arguments: Namespace) -> Path:
     check_hdf5_name(arguments.output)
+    if arguments.output is None and arguments.job.parent in FOLDERS_OF_STREAMS:
+        raise InputError(f"{arguments.job}: is a pipe, so the result cannot be named after it; give -o")
     return arguments.output or default_result(arguments.job)

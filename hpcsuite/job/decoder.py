@@ -7,7 +7,7 @@ from hpcsuite.job.decimal_commas import refuse_decimal_commas
 from hpcsuite.job.keys import child_key, error_below, item_key
 from hpcsuite.job.nodes import ListNode, MapNode, Node, Scalar, is_empty, is_null
 from hpcsuite.job.scalars import mismatch, read_choice, read_scalar
-from hpcsuite.job.schema import TAG_KEY, Kind, Option, Wanted, settings_of, tag_of
+from hpcsuite.job.schema import TAG_KEY, Kind, Option, Setting, Wanted, settings_of, tag_of
 from hpcsuite.job.wording import either, nearest_hint, shortened
 
 
@@ -91,7 +91,7 @@ def _decode_settings(node: MapNode, cls: type, key: str) -> Any:
     values = {
         name: decode(value, settings[name].wanted, child_key(key, name))
         for name, value in node.values.items()
-        if name in settings
+        if name in settings and not _asks_for_default(value, settings[name])
     }
     for name, setting in settings.items():
         if setting.is_required and name not in values:
@@ -100,6 +100,10 @@ def _decode_settings(node: MapNode, cls: type, key: str) -> Any:
         return cls(**values)
     except SettingError as error:
         raise error_below(node, key, error.key, error.cause) from None
+
+
+def _asks_for_default(node: Node, setting: Setting) -> bool:
+    return is_null(node) and not setting.is_required and not _of_kind(setting.wanted, Kind.NONE)
 
 
 def _refuse_unknown_keys(node: MapNode, known: list[str], key: str) -> None:

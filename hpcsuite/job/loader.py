@@ -9,7 +9,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.job.composer import compose
 from hpcsuite.job.decoder import decode
 from hpcsuite.job.keys import error_below
-from hpcsuite.job.nodes import MapNode, Node, Origin, Scalar, describe_node
+from hpcsuite.job.nodes import MapNode, Node, Origin, Scalar, describe_node, is_null
 from hpcsuite.job.overrides import Overrides, apply_overrides
 from hpcsuite.job.python_values import node_from_python
 from hpcsuite.job.scalars import read_choice
@@ -51,6 +51,10 @@ class Job:
         root = self._root.copy()
         root.put(key, root.key_origins.get(key, section.origin), section)
         return Job(root, self.path)
+
+    def without_null(self, key: str) -> "Job":
+        node = self._root.values.get(key)
+        return Job(self._root.without(key), self.path) if node is not None and is_null(node) else self
 
     def error(self, dotted_key: str, cause: str) -> InputError:
         """`file:line: key cause`, for a fault found after decoding."""

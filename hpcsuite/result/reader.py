@@ -102,7 +102,8 @@ class Result(Mapping[str, NDArray[Any]]):
         if path in self._text_columns:
             offsets = datasets[f"{path}/offsets"][...]
             return Texts(datasets[f"{path}/bytes"][offsets[0] : offsets[-1]], np.diff(offsets)).decoded()
-        return np.asarray(datasets[path][...])
+        # A copy, as from a file, so that changing it does not change the result.
+        return np.array(source) if isinstance(source := datasets[path], np.ndarray) else np.asarray(source[...])
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):

@@ -1,3 +1,4 @@
+import gzip
 import os
 import signal
 import sys
@@ -47,6 +48,9 @@ def test_an_older_table_is_replaced_through_its_link(run, tmp_path):
         (["-o", "job.yaml"], "is a job"),
         (["-o", "hits.csv"], "no .csv format; .* --format tsv or blast"),
         (["-o", "hits.png"], "no .png format"),
+        (["-o", "hits.csv.gz"], "no .csv format"),
+        (["-o", "hits.tsv.xz"], "no .xz format"),
+        (["-o", "hits.xlsx"], "no .xlsx format"),
         (["-o", "absent/hits.tsv"], "absent/hits.tsv: cannot be written"),
         (["-o", "."], "Is a directory"),
         (["--format", "sam"], "tsv or blast"),
@@ -69,6 +73,12 @@ def test_a_name_that_promises_no_other_format_is_taken(run, tmp_path, capsys, wo
     run(search().write("out.h5"), *words)
     assert (tmp_path / words[-1]).read_bytes() == search().tsv()
     assert capsys.readouterr() == ("", f"wrote {words[-1]}\n")
+
+
+@pytest.mark.parametrize(("name", "form"), [("hits.tsv.gz", "tsv"), ("hits.blast.GZ", "blast"), ("hits.gz", "tsv")])
+def test_a_name_that_ends_in_gz_gets_the_format_before_it_in_gzip(run, tmp_path, name, form):
+    run(search().write("out.h5"), "-o", name)
+    assert gzip.decompress((tmp_path / name).read_bytes()) == getattr(search(), form)()
 
 
 @pytest.mark.parametrize("dataset", ["hits/subject", "hits/cigar/offsets"])

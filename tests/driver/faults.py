@@ -68,6 +68,7 @@ FAULTS = {
     "no-memory": lambda: before(stages, "_pieces", throw(MemoryError()), skip=1),
     "die": lambda: before(stages, "_pieces", die, skip=2),
     "die-publishing": lambda: before(checkpoint, "write_at", die, skip=3),
+    "die-when-computed": lambda: before(destination.Destination, "write_document", die),
     "die-when-done": lambda: before(destination.FileDestination, "publish", die),
     "disk-fills": lambda: before(os, "pwrite", on_full_disk(), skip=3),
     "journal-fills": lambda: before(checkpoint, "sealed", on_full_disk(), skip=3),

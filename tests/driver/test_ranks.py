@@ -72,3 +72,8 @@ def test_a_launcher_that_does_not_match_the_library_is_refused(study):
     launching.assert_refused(first, 2, "started 2 processes", "--mpi=pmi2")
     assert (second.returncode, second.stderr) == (2, "")
     assert not study.output.exists()
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_a_piped_job_needs_an_output(command):
+    launching.assert_refused(launching.hpcsuite(command, "/dev/stdin"), 2, "is a pipe", "give -o")

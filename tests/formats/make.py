@@ -17,6 +17,11 @@ from tests.endurance.jobs import write_job
 NEUTRAL = Path("/tmp/hpcsuite-formats")
 """Results and checkpoints hold their inputs' paths."""
 SIZES = {"gisaxs": 0.001, "fit": 0.1, "lcs": 0.02, "mem": 0.002, "map": 0.005}
+COMMANDS = {
+    "ims": ["convert", "run.mzML", "-o", "again.raw.h5"],
+    "map": ["map", "genome.fa", "reads_1.fq", "reads_2.fq.gz", "--backend=cpu", "-o", "again.sam"],
+}
+"""Those that keep a checkpoint without a job."""
 
 
 def write_small_job(kind, folder):
@@ -28,7 +33,7 @@ def write_small_job(kind, folder):
     if kind == "ims":
         launching.succeed("generate", folder / "run.mzML", "--size", "48x300x32", "--ions", 4)
         launching.succeed("convert", folder / "run.mzML", "-o", folder / "run.raw.h5")
-        for file in folder.glob("run.mzML*"):
+        for file in folder.glob("run.mzML?*"):
             file.unlink()
         keys = {"input": "run.raw.h5"}
     else:
@@ -56,7 +61,9 @@ if __name__ == "__main__":
         for kind in ("formfactor", *SIZES, "ims"):
             job = write_small_job(kind, NEUTRAL / kind)
             hpcsuite.run(job, job.with_suffix(".h5"), backend="cpu")
-            launching.hpcsuite("run", job, "--backend", "cpu", faults=["die-when-done"])  # leaves a checkpoint
+            launching.hpcsuite("run", job, "--backend", "cpu", faults=["die-when-computed"])  # leaves a checkpoint
+            if kind in COMMANDS:
+                launching.hpcsuite(*COMMANDS[kind], faults=["die-when-computed"], cwd=job.parent)
             store(job.parent, target / f"{kind}.tar.xz")
         sizes = {label(programs.interpolation(double=False)): {"ROWS": 8, "BLOCK_THREADS": 64}}
         (target / "tuning.json").write_bytes(Tuning(True, sizes).to_bytes())

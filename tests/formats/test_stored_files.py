@@ -1,6 +1,7 @@
 """Files that earlier versions wrote are opened and used. If one fails, mend the reader, never the file."""
 
 import importlib
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import hpcsuite
 from hpcsuite.cli.arguments import parse_arguments
 from tests.endurance.answers import answers_in, differences
+from tests.formats.make import COMMANDS
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*/*.tar.xz"))
 EXPORTS = {"gisaxs": "tiff", "fit": "parameters", "lcs": "tsv", "mem": "paf", "ims": "csv"}
@@ -61,6 +63,23 @@ def test_a_result_is_shown_drawn_and_exported(archive, folder, capsys):
 @of_kinds()
 def test_a_checkpoint_is_resumed(folder):
     assert run_again(folder).attributes("/run")["units_resumed"] > 0
+
+
+@of_kinds(*COMMANDS)
+def test_a_commands_checkpoint_is_resumed(archive, folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    *words, output = COMMANDS[kind_of(archive)]
+    command(*words, output)
+    assert "resuming" in "".join(capsys.readouterr())
+    command(*words, afresh := f"afresh-{output}")
+    if output.endswith(".sam"):
+        resumed, expected = (re.sub("@PG.*", "", Path(name).read_text()) for name in (output, afresh))
+        assert resumed == expected
+    else:
+        resumed, expected = (
+            hpcsuite.run({"workload": "ims", "input": name}, backend="cpu") for name in (output, afresh)
+        )
+        assert list(resumed["peaks4d/mz"]) == list(expected["peaks4d/mz"]) != []
 
 
 @of_kinds("mem", "map")

@@ -10,6 +10,11 @@ def test_values_are_yaml_and_the_last_wins():
     assert (settings.q, settings.top, settings.shape, settings.layers[1].thickness) == ((0, 10), "all", None, 0.5)
 
 
+def test_null_turns_a_setting_off_or_else_gives_its_default():
+    settings = film(FILM, ["top=null", "layers=null", "tilt=~"])
+    assert (settings.top, settings.layers, settings.tilt) == (None, (), 0)
+
+
 def test_missing_mappings_and_next_items_are_created():
     settings = film("top: 1", ["shape.type=sphere", "shape.radius=2", "layers.0.material=a", "layers.1.material=b"])
     assert settings.shape == Sphere(radius=2)

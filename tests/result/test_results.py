@@ -63,3 +63,12 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_wrong_options_are_input_errors(options):
     with pytest.raises(hpcsuite.InputError):
         hpcsuite.run(JOB, **options)
+
+
+@pytest.mark.parametrize("output", [None, "~/out.h5"])
+def test_changing_an_array_does_not_change_the_result(tmp_path, monkeypatch, output):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    result = hpcsuite.run(JOB, output, backend="cpu")
+    result["F"][...] = 0
+    assert abs(result["F"]).max() > 0
+    assert output is None or (hpcsuite.load(output)["F"] == hpcsuite.load(tmp_path / "out.h5")["F"]).all()

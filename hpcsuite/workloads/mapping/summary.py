@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -50,7 +50,8 @@ class Summary:
             tally.update(ticket.notes)
         facts |= {"tally_" + re.sub(r"\W+", "_", name): count for name, count in tally.items()}
         if inserts := inserts_of(catalog):
-            facts |= {f"insert_{key}": value for key, value in asdict(inserts).items()}
+            sizes = {"mean": inserts.mean, "deviation": inserts.deviation, "min": inserts.least, "max": inserts.most}
+            facts |= {f"insert_{key}": value for key, value in sizes.items()}
         return statistics_annex(self._total) | Annex(attributes={"map": facts})
 
 

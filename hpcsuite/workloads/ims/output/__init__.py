@@ -9,7 +9,7 @@ from hpcsuite.workloads.ims.output.csv import write_3d_table, write_main_table
 
 
 def _write_settings(group: h5py.Group, stream: BinaryIO) -> None:
-    stream.write(group.attrs["settings"].encode())
+    stream.write(b"\n" + group.attrs["settings"].encode())  # it may be appended to a job with no last line break
 
 
 EXPORTS = {

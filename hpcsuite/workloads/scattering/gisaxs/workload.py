@@ -15,9 +15,11 @@ from hpcsuite.workloads.exports import Export
 from hpcsuite.workloads.formulas import formula_stage
 from hpcsuite.workloads.parcels import Catalog
 from hpcsuite.workloads.scattering.gisaxs import order, programs, response, roughness
+from hpcsuite.workloads.scattering.gisaxs.cores import core_notices
 from hpcsuite.workloads.scattering.gisaxs.curves import Curves
 from hpcsuite.workloads.scattering.gisaxs.detectors import Specular
 from hpcsuite.workloads.scattering.gisaxs.expansion import expanded
+from hpcsuite.workloads.scattering.gisaxs.forms import Forms
 from hpcsuite.workloads.scattering.gisaxs.frames import Scan
 from hpcsuite.workloads.scattering.gisaxs.images import Images
 from hpcsuite.workloads.scattering.gisaxs.layers import roughness_notices
@@ -45,7 +47,7 @@ class Gisaxs(Workload[Settings, Plan]):
 
     @classmethod
     def for_job(cls, job: Job) -> Workload[Any, Any]:
-        job = expanded(job)
+        job = expanded(job.without_null("fit"))
         if job.section("fit") is None:
             return cls(job)
         from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
@@ -57,7 +59,7 @@ class Gisaxs(Workload[Settings, Plan]):
         self._scan = Scan(settings.beam, settings.sample)
         self._output: Images | Curves
         try:
-            sample = Sample(settings, self._scan)
+            sample = Sample(settings, self._scan, forms := Forms())
             if isinstance(settings.detector, Specular):
                 media = sample.media(sample.cut(0) if settings.averaging else [], np.arange(len(sample.stack)) == 0)
                 self._output = Curves(self._scan, media, dtype)
@@ -70,7 +72,7 @@ class Gisaxs(Workload[Settings, Plan]):
 
         variants = sum(len(population.weights) for population in sample.populations)
         self._summary = f"{counted(len(sample.stack), 'layer')}, {counted(variants, 'kind')} of particle"
-        doubts = roughness_notices(settings.layers)
+        doubts = [*roughness_notices(settings.layers), *core_notices(settings.structures, forms)]
         if isinstance(self._output, Images):
             doubts += self._output.doubts()
         if isinstance(settings.detector, Specular):

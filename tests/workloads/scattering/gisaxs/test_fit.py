@@ -10,11 +10,12 @@ from scipy import optimize
 
 import hpcsuite
 from hpcsuite.errors import InputError
-from hpcsuite.job import to_yaml
+from hpcsuite.job import load_job, to_yaml
 from hpcsuite.workloads.scattering.gisaxs.fit import stages
 from hpcsuite.workloads.scattering.gisaxs.fit.evaluating import Evaluator
 from hpcsuite.workloads.scattering.gisaxs.fit.searches import Search
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import Evolution, Swarm
+from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
 from tests.launching import succeed
 from tests.workloads.scattering.gisaxs import islands, peer
 from tests.workloads.scattering.gisaxs.islands import KEYS, TRUTH
@@ -303,3 +304,15 @@ def test_a_fit_resumes(fit_job, tmp_path, monkeypatch):
 def test_a_wrong_fit_is_refused(fit_job, keys, cause):
     with pytest.raises(InputError, match=cause):
         hpcsuite.run(fit_job(**keys))
+
+
+def test_a_null_fit_leaves_the_plain_image(fit_job):
+    plain = hpcsuite.run(fit_job(), backend="cpu", overrides={"fit": None})
+    np.testing.assert_allclose(plain["intensity"], image(cylinders(5.4, 7.5)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("cores", [1, 4, 16])
+def test_ranks_that_share_a_gpus_host_all_get_candidates(fit_job, cores):
+    job = load_job(fit_job(method=ONCE))
+    (workload := GisaxsFit(job)).read_inputs(job)
+    assert 96 // workload.plan(1 << 30, True, cores).candidates_per_unit >= 16 // cores

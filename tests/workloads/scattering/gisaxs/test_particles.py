@@ -195,6 +195,24 @@ def test_a_core_turns_with_its_shell_and_is_cut_with_it(backend_name):
     assert_close(image(job(cored, layers=film(9)), backend_name), image(job(halves, layers=film(9))), 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("core", "sticks_out"),
+    [
+        ({"shape": BOX}, False),
+        ({"shape": BOX | {"height": 3}, "z_offset": 3}, False),
+        ({"shape": BOX | {"height": 3}, "z_offset": 3.1}, True),
+        ({"shape": BOX | {"height": 3}, "z_offset": -0.1}, True),
+        ({"shape": {"type": "sphere", "radius": 3.1}}, True),
+        ({"shape": BOX | {"length": 9, "width": 14}, "rotations": [{"axis": "z", "angle": 90}]}, False),
+        ({"shape": BOX | {"width": 20}, "rotations": [{"axis": "z", "angle": 90}]}, True),
+    ],
+)
+def test_a_core_that_leaves_its_shell_gets_a_notice(core, sticks_out):
+    loaded = load_job(job({"group": [gold(BOX, core=core | {"material": SILICON})]}))
+    notices = [notice for notice in Gisaxs(loaded).read_inputs(loaded) if "beyond its shell" in notice]
+    assert ["particles[0].group[0].core" in notice for notice in notices] == [True] * sticks_out
+
+
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("height", [100, 3000])
 def test_a_pore_deep_into_gold_stays_finite(backend_name, precision, height):

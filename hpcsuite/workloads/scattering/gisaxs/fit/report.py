@@ -77,7 +77,7 @@ def annex_of(problem: Problem, solutions: Sequence[Solution], fitted: Settings, 
     facts = {
         "method": problem.fit.search.type,
         "cost": problem.fit.cost,
-        "series": int(problem.fit.series),
+        "series": problem.fit.series,
         "evaluations": int(sum(solution.history[-1, 0] for solution in solutions)),
         "doubts": "\n".join(doubts),
         "job": to_yaml({"workload": "gisaxs", **to_plain(fitted)}),

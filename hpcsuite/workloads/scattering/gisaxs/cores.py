@@ -1,0 +1,33 @@
+"""Finds cores that stick out of their shells, as far as the boxes around both can tell."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hpcsuite.job import SettingError
+from hpcsuite.workloads.scattering.gisaxs.forms import Form, Forms
+from hpcsuite.workloads.scattering.gisaxs.structures import Assembly, Core, Structure
+
+_SLACK = 1 + 1e-4
+
+
+def core_notices(structures: Sequence[Structure], forms: Forms) -> Iterator[SettingError]:
+    for number, structure in enumerate(structures):
+        for place, particle in enumerate(structure.particles):
+            yield from _notices(particle, f"structures.{number}.particles.{place}", forms)
+
+
+def _notices(item: Assembly | Core, key: str, forms: Forms) -> Iterator[SettingError]:
+    for number, member in enumerate(item.group or () if isinstance(item, Assembly) else ()):
+        yield from _notices(member, f"{key}.group.{number}", forms)
+    if item.shape and item.core:
+        if _sticks_out(item.core, forms.of(item.core.shape), forms.of(item.shape)):
+            yield SettingError(f"{key}.core", "reaches beyond its shell, where no real material has its contrast")
+        yield from _notices(item.core, f"{key}.core", forms)
+
+
+def _sticks_out(core: Core, inner: Form, outer: Form) -> bool:
+    if core.rotations:
+        return bool(max(inner.half_sizes) > _SLACK * np.linalg.norm(outer.half_sizes))
+    apart = abs(np.add(inner.middle, (0, 0, core.z_offset)) - outer.middle)
+    return bool((apart + inner.half_sizes > _SLACK * np.array(outer.half_sizes)).any())
