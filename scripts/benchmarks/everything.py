@@ -63,16 +63,19 @@ def run_all(backend: str, chosen: list[str], flags: list[str], folder: Path | No
     with tempfile.TemporaryDirectory(dir=folder) as cache:
         os.environ.setdefault("HPCSUITE_BENCHMARK_CACHE", cache)
         with ThreadPoolExecutor(max(1, len(machine.allowed_cores()) // 2)) as pool:
-            faults = list(pool.map(run_group, untimed))
+            compiled = pool.submit(run_command, [sys.executable, "-m", "hpcsuite"], ["compile"])
+            faults = [*pool.map(run_group, untimed), compiled.result()]
         faults += map(run_group, timed)
     return f"FAILED: {', '.join(filter(None, faults))}" if any(faults) else None
 
 
 def run_group(words: list[str]) -> str | None:
+    return run_command([sys.executable, str(ROOT / "scripts" / "benchmark")], words)
+
+
+def run_command(program: list[str], words: list[str]) -> str | None:
     """Returns its words if it fails."""
-    start, command = time.perf_counter(), [sys.executable, ROOT / "scripts" / "benchmark", *words]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    print(
-        f"# scripts/benchmark {' '.join(words)}\n{done.stdout}# took {time.perf_counter() - start:.0f} s\n", flush=True
-    )
-    return " ".join(words) if done.returncode else None
+    start, title = time.perf_counter(), " ".join(words)
+    done = subprocess.run([*program, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(f"# {title}\n{done.stdout}# took {time.perf_counter() - start:.0f} s\n", flush=True)
+    return title if done.returncode else None
