@@ -49,7 +49,10 @@ def stage_seconds(run: Timings, name: str, growth: float, ranks: int, overheads:
 
 def projected(run: Timings, growth: float, ranks: int, overheads: Overheads) -> dict[str, float]:
     """Seconds by stage, for a job `growth` times as large. The file system is taken to keep up."""
-    return {name: stage_seconds(run, name, growth, ranks, overheads) for name in run.stages}
+    seconds = {name: stage_seconds(run, name, growth, ranks, overheads) for name in run.stages}
+    if "joining" in seconds and ranks > 1:  # one rank only renames its text; several read it and write it again
+        seconds["joining"] += 2 * growth * run.activities["writing"] / ranks
+    return seconds
 
 
 def efficiency(run: Timings, growth: float, ranks: int, overheads: Overheads) -> float:

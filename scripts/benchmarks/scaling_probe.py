@@ -1,6 +1,7 @@
 """A workload that does nothing, so that its stages' times are the driver's overheads. Its argument is the output."""
 
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from hpcsuite.driver import worker
 from hpcsuite.driver.destination import FileDestination
+from hpcsuite.driver.launcher import stated_rank
 from hpcsuite.driver.preparation import Request
 from hpcsuite.driver.progress import Reporter
 from hpcsuite.driver.run import run_job
@@ -34,7 +36,13 @@ def silent(unit: int) -> Iterator[Parcel]:
 
 
 def stage(name: str, units: int, compute: Compute) -> Stage:
-    return Stage(name, units, lambda _: compute, "units", lambda _: 1, units)
+    def sluggish(unit: int) -> Iterator[Parcel]:
+        time.sleep(0.01)
+        return compute(unit)
+
+    # Rank 0 needs no messages, and would take nearly all the units.
+    own = sluggish if units > 1 and stated_rank() == 0 else compute
+    return Stage(name, units, lambda _: own, "units", lambda _: 1, units)
 
 
 class Probe(Workload):

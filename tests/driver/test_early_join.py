@@ -61,6 +61,16 @@ def test_text_is_in_place_up_to_the_first_gap_and_the_rest_follows(tmp_path_fact
     assert run.joined() == text_of(range(7))
 
 
+def test_text_that_is_in_place_is_not_copied_again(tmp_path):
+    run = Run(tmp_path)
+    run.finish(0)
+    run.wait_for(text_of([0]))
+    run.early.stop()
+    run.finish(1)
+    (tmp_path / "spool-0-text").unlink()
+    assert run.joined() == text_of([0, 1])
+
+
 def test_text_that_was_placed_before_an_earlier_stages_is_placed_again(tmp_path):
     run = Run(tmp_path)
     run.finish(0)

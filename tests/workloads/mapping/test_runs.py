@@ -71,8 +71,19 @@ def test_ranks_write_the_same_and_leave_only_that_file(folder, inputs, expected)
     assert new_files(folder, inputs) == ["out.sam"]
 
 
+def test_ranks_begin_the_file_while_they_map_and_a_resumed_run_does_without_that(folder, inputs, expected):
+    words = "map", *FILES, "-o", "out.sam", "--backend", "cpu"
+    assert hpcsuite(*words, ranks=2, faults=["die-when-computed"], cwd=folder).returncode != 0
+    (draft,) = (folder / "out.sam.partial").glob("*document")
+    assert records(draft.read_text())[:100] == expected[:100]
+    draft.write_text("damaged")
+    succeed(*words, ranks=3, cwd=folder)
+    assert records((folder / "out.sam").read_text()) == expected
+    assert new_files(folder, inputs) == ["out.sam"]
+
+
 def test_statistics_that_are_summed_in_two_steps_are_the_same(folder, monkeypatch):
-    at_once = api.run(job_in(folder), backend="cpu")
+    at_once = api.run(job_in(folder), folder / "first.h5", backend="cpu")
     monkeypatch.setattr(summary, "_TABLES_IN_A_UNIT", 3)
     in_steps = api.run(job_in(folder), folder / "out.h5", backend="cpu")
     assert in_steps["/run/stages/rounds"][list(in_steps["/run/stages/name"]).index("summing")] == 2

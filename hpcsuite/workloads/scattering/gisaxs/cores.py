@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hpcsuite.job import SettingError
+from hpcsuite.workloads.scattering.bodies import rotation_matrix
 from hpcsuite.workloads.scattering.gisaxs.forms import Form, Forms
 from hpcsuite.workloads.scattering.gisaxs.structures import Assembly, Core, Structure
 
@@ -27,7 +28,7 @@ def _notices(item: Assembly | Core, key: str, forms: Forms) -> Iterator[SettingE
 
 
 def _sticks_out(core: Core, inner: Form, outer: Form) -> bool:
-    if core.rotations:
-        return bool(max(inner.half_sizes) > _SLACK * np.linalg.norm(outer.half_sizes))
-    apart = abs(np.add(inner.middle, (0, 0, core.z_offset)) - outer.middle)
-    return bool((apart + inner.half_sizes > _SLACK * np.array(outer.half_sizes)).any())
+    """Along the core's own axes, where it touches its box."""
+    turn = rotation_matrix(core.rotations)
+    apart = abs(np.subtract((0, 0, core.z_offset), outer.middle) @ turn + inner.middle)
+    return bool((apart + inner.half_sizes > _SLACK * (np.array(outer.half_sizes) @ abs(turn))).any())

@@ -204,6 +204,9 @@ def test_a_core_turns_with_its_shell_and_is_cut_with_it(backend_name):
         ({"shape": BOX | {"height": 3}, "z_offset": -0.1}, True),
         ({"shape": {"type": "sphere", "radius": 3.1}}, True),
         ({"shape": BOX | {"length": 9, "width": 14}, "rotations": [{"axis": "z", "angle": 90}]}, False),
+        ({"shape": BOX, "z_offset": 6, "rotations": [{"axis": "x", "angle": 180}]}, False),
+        ({"shape": BOX, "rotations": [{"axis": "x", "angle": 180}]}, True),
+        ({"shape": BOX | {"width": 6, "height": 4}, "z_offset": 3, "rotations": [{"axis": "x", "angle": 90}]}, False),
         ({"shape": BOX | {"width": 20}, "rotations": [{"axis": "z", "angle": 90}]}, True),
     ],
 )
