@@ -44,9 +44,10 @@ TIMED = {
         "growth formfactor gisaxs fit lcs mem map ims",
     ],
 }
+PARTS = [f"{kind}-{device}" for kind in ("untimed", "timed") for device in TIMED]
 
 
-def run_all(backend: str, chosen: list[str], flags: list[str], folder: Path | None) -> str | None:
+def run_all(backend: str, chosen: list[str], parts: list[str], flags: list[str], folder: Path | None) -> str | None:
     """With a GPU the CPU's rows follow. Returns what went wrong."""
     known = sorted({group.split()[0] for groups in TIMED.values() for group in groups})
     if unknown := set(chosen) - set(known):
@@ -56,9 +57,9 @@ def run_all(backend: str, chosen: list[str], flags: list[str], folder: Path | No
             [*group.split(), "--backend", device, *flags]
             for device in dict.fromkeys((backend, "cpu"))
             for group in table[device]
-            if not chosen or group.split()[0] in chosen
+            if f"{kind}-{device}" in parts and (not chosen or group.split()[0] in chosen)
         ]
-        for table in (UNTIMED, TIMED)
+        for kind, table in (("untimed", UNTIMED), ("timed", TIMED))
     )
     with tempfile.TemporaryDirectory(dir=folder) as cache:
         os.environ.setdefault("HPCSUITE_BENCHMARK_CACHE", cache)
