@@ -1,7 +1,6 @@
 """What the programs downstream make of the alignments: samtools, Picard, and bcftools' variant calls."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -65,15 +64,13 @@ def f1_of_calls(bam: Path, reference: Path, truth: set[tuple[str, ...]]) -> floa
 def variants(bench: Bench) -> None:
     cache, folder = Cache(bench), bench.folder.resolve()
     reference, reads = programs.indexed_copy(bench, cache.reference(THIRTY_FOLD.genome)), cache.reads(THIRTY_FOLD)
-    has_java = shutil.which("java")
     for output in folder / "ours.sam", folder / "ours.bam":
         programs.map_once(bench.backend, output, "-R", programs.READ_GROUP, reference, *reads)
         ours = sort_and_index(output, folder / "sorted.bam")
-        changed, errors = changed_by_calmd(ours, reference), picard_errors(ours, reference) if has_java else []
-        verdict = ", ".join(errors) or "no errors" if has_java else "not run, since there is no Java"
+        changed, errors = changed_by_calmd(ours, reference), picard_errors(ours, reference)
         bench.report_exact(
             f"{output.suffix[1:].upper()}, sorted and indexed",
-            f"calmd changes {len(changed)} records; Picard: {verdict}",
+            f"calmd changes {len(changed)} records; Picard: {', '.join(errors) or 'no errors'}",
             not changed and not errors,
         )
 
