@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from hpcsuite.driver.destination import Destination, FileDestination, MemoryDestination
@@ -11,6 +10,7 @@ from hpcsuite.driver.progress import WarningReporter
 from hpcsuite.driver.run import run_job
 from hpcsuite.driver.team import Team, join_team
 from hpcsuite.errors import InputError
+from hpcsuite.job.paths import with_home
 from hpcsuite.result.reader import Result
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def run(
     Under `mpiexec`, every rank of `comm` (by default, every rank) must make the call, and all get the result.
     """
     request = Request(job, overrides or {}, backend, memory)
-    destination: Destination = MemoryDestination() if output is None else FileDestination(_path(output))
+    destination: Destination = MemoryDestination() if output is None else FileDestination(with_home(output))
     with join_team(comm, request.modules_that_fork()) as team:
         result = Result(run_job(team, request, destination, WarningReporter()))
         if team.rank == 0:
@@ -64,10 +64,6 @@ def fit_model(
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Opens a result file."""
-    result = Result(_path(path))
+    result = Result(with_home(path))
     result.attributes()  # a file that is no result fails now rather than at its first use
     return result
-
-
-def _path(name: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown ~user)

@@ -11,6 +11,7 @@ from hpcsuite.job.decoder import decode
 from hpcsuite.job.keys import error_below
 from hpcsuite.job.nodes import MapNode, Node, Origin, Scalar, describe_node, is_null
 from hpcsuite.job.overrides import Overrides, apply_overrides
+from hpcsuite.job.paths import with_home
 from hpcsuite.job.python_values import node_from_python
 from hpcsuite.job.scalars import read_choice
 from hpcsuite.job.schema import wanted_by
@@ -66,7 +67,7 @@ def load_job(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Over
     if isinstance(source, Mapping):
         path, root = None, node_from_python(source, Origin("job", Path.cwd()))
     else:
-        path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises for an unknown ~user)
+        path = with_home(source).absolute()
         root = _read_file(path, label=os.fspath(source))
     if not isinstance(root, MapNode):
         hint = colon_hint(root.text) if isinstance(root, Scalar) else ""

@@ -69,3 +69,7 @@ def _missing_hint(text: str, path: Path) -> str:
     if path.name in neighbours:
         return "; it is a broken link"
     return nearest_hint(path.name, [name for name in neighbours if name[-3:].lower() == path.name[-3:].lower()])
+
+
+def with_home(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown ~user)
