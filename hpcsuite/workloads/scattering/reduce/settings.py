@@ -8,6 +8,7 @@ from hpcsuite.job import Angle, Bounds, Count, InputArray, InputPaths, SettingEr
 from hpcsuite.messages import either
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import HC, Energy, Wavelength
 from hpcsuite.workloads.scattering.gisaxs.instrument.detectors import Flat, ResponseSettings
+from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import StoredImage
 
 MAX_CUTS = 100
 MAX_BINS = 1 << 15
@@ -132,12 +133,6 @@ class Ring(Cut):
     q: Annotated[Wavevector, Bounds(above=0)]
     min: Angle | None = None
     max: Angle | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoredImage:
-    file: InputArray
-    dataset: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

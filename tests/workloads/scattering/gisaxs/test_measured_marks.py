@@ -11,7 +11,8 @@ from hpcsuite.errors import InputError
 from hpcsuite.job import SettingError
 from hpcsuite.workloads.scattering.gisaxs.fit.gaps import find_gaps
 from hpcsuite.workloads.scattering.gisaxs.fit.measurements import Reason
-from hpcsuite.workloads.scattering.gisaxs.fit.settings import DataFile, StoredImage
+from hpcsuite.workloads.scattering.gisaxs.fit.settings import DataFile
+from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import StoredImage
 from tests.io.test_hdf5 import save
 from tests.workloads.scattering.gisaxs import jobs
 from tests.workloads.scattering.gisaxs.test_measured import COUNTS, FRAMES, SHAPE, all_of, measured, written

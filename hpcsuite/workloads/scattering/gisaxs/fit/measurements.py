@@ -15,7 +15,8 @@ from hpcsuite.io.given_array import short_name
 from hpcsuite.job import InputArray, SettingError
 from hpcsuite.workloads.scattering.gisaxs.fit.gaps import find_gaps
 from hpcsuite.workloads.scattering.gisaxs.fit.regions import Regions
-from hpcsuite.workloads.scattering.gisaxs.fit.settings import MAX_IMAGES, DataFile, Fit, Rectangle, StoredImage
+from hpcsuite.workloads.scattering.gisaxs.fit.settings import MAX_IMAGES, DataFile, Fit, Rectangle
+from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import StoredImage, place_of
 
 
 class Reason(IntEnum):
@@ -149,7 +150,7 @@ class Measurements:
         return is_covered
 
     def _masked(self, mask: InputArray | StoredImage) -> NDArray[np.bool_]:
-        path, dataset = _place_of(mask)
+        path, dataset = place_of(mask)
         with open_mask(path, dataset) as file:
             self._admit(file)
             if file.count > 1:
@@ -214,12 +215,8 @@ class Measurements:
                     raise InputError(f"{path}: has the {name}s 0 to {size - 1}, but {key} begins at {span.start}")
 
 
-def _place_of(image: InputArray | StoredImage) -> tuple[InputArray, str | None]:
-    return (image.file, image.dataset) if isinstance(image, StoredImage) else (image, None)
-
-
 def _open(image: InputArray | StoredImage) -> AbstractContextManager[StoredArray]:
-    return open_images(*_place_of(image))
+    return open_images(*place_of(image))
 
 
 def _slices(rectangle: Rectangle) -> tuple[slice, ...]:

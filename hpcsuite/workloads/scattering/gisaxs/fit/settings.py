@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, TypeAlias, get_args
 
-from hpcsuite.job import Angle, Bounds, Count, InputArray, InputFile, Quantity, SettingError, Wavevector
+from hpcsuite.job import Angle, Bounds, Count, InputArray, Quantity, SettingError, Wavevector
 from hpcsuite.messages import quoted
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Energy, Wavelength
 from hpcsuite.workloads.scattering.gisaxs.instrument.detectors import Detector
 from hpcsuite.workloads.scattering.gisaxs.instrument.specular import AbsoluteSigma, RelativeSigma, Specular
+from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import StoredImage
 from hpcsuite.workloads.scattering.gisaxs.sample.layers import Layer, Repeat, check_layers
 from hpcsuite.workloads.scattering.gisaxs.sample.materials import Material
 from hpcsuite.workloads.scattering.gisaxs.settings import NO_NEUTRON_ENERGY, Settings
@@ -82,12 +83,6 @@ class BeamOverride:
 class AnglesOverride:
     rotation: Angle | None = None
     tilt: Angle | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoredImage:
-    file: InputFile
-    dataset: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

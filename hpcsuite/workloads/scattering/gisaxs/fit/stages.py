@@ -21,7 +21,7 @@ from hpcsuite.workloads.scattering.gisaxs.fit.posterior.sampling import sample_p
 from hpcsuite.workloads.scattering.gisaxs.fit.search import Search
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import MAX_CANDIDATES
 from hpcsuite.workloads.scattering.gisaxs.fit.solution import Solution
-from hpcsuite.workloads.scattering.gisaxs.fit.work import Steps, Value, Work, run_here
+from hpcsuite.workloads.scattering.gisaxs.fit.work import Agenda, Steps, Work, run_here
 from hpcsuite.workloads.scattering.gisaxs.plan import FitPlan
 
 _IMAGES = {"data": "float32", "model": "float32", "residual": "float32", "left_out": "uint8"}
@@ -53,7 +53,10 @@ class FitStages:
             return [missing if isinstance(facts, str) else Solution.of_facts(facts) for facts in found]
         # This stage has no units. Every rank sets itself up, so that the first generation is shared evenly.
         yield from self._map(Work("preparing", [], lambda *_: None))
-        solution, posterior = yield from self._spread(self._fit(0, self._plan))
+        agenda = Agenda(self._fit(0, self._plan))
+        for work in agenda:
+            agenda.found = yield from self._map(work)
+        solution, posterior = agenda.value
         self.posteriors = [posterior] if posterior else []
         return [solution]
 
@@ -113,15 +116,6 @@ class FitStages:
         if posterior:
             facts["posterior"] = (posterior if is_shown else posterior.without_samples()).facts()
         return facts if is_shown else facts | {"history": facts["history"][-1:], "outliers": []}
-
-    def _spread(self, steps: Steps[Value]) -> Generator[Stage, None, Value]:
-        found: Any = None
-        while True:
-            try:
-                work = steps.send(found)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
-            found = yield from self._map(work)
 
     def _map(self, work: Work) -> Generator[Stage, None, list[Any]]:
         """Runs the work as a stage, and returns what its units found."""

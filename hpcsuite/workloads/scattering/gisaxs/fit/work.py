@@ -3,10 +3,10 @@
 Every rank runs the same fit from the same seed. The findings are what JSON holds, since a checkpoint keeps them.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,23 @@ class Work:
 Steps: TypeAlias = Generator[Work, list[Any], Value]
 
 
+class Agenda(Generic[Value]):
+    """Iterates over the pieces of work. Set `found` after each; at the end, `value` is what the steps returned."""
+
+    value: Value
+
+    def __init__(self, steps: Steps[Value]) -> None:
+        self._steps = steps
+        self.found: Any = None
+
+    def __iter__(self) -> Iterator[Work]:
+        try:
+            while True:
+                yield self._steps.send(self.found)
+        except StopIteration as end:
+            self.value = end.value
+
+
 def batches(count: int, plan: FitPlan) -> list[slice]:
     """The rows of each unit."""
     edges = np.cumsum([0, *plan.unit_sizes(count)]).tolist()
@@ -46,10 +63,7 @@ def costs_of(
 
 def run_here(steps: Steps[Value], evaluator: Evaluator) -> Value:
     """Does all the work on this rank."""
-    found: Any = None
-    while True:
-        try:
-            work = steps.send(found)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        found = [work.find(evaluator, unit) for unit in work.units]
+    agenda = Agenda(steps)
+    for work in agenda:
+        agenda.found = [work.find(evaluator, unit) for unit in work.units]
+    return agenda.value

@@ -16,9 +16,10 @@ from hpcsuite.io.given_array import GivenArray
 from hpcsuite.io.hdf5 import linked_files
 from hpcsuite.job import SettingError
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
+from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import place_of
 from hpcsuite.workloads.scattering.reduce.frames.decoding import Cbf
 from hpcsuite.workloads.scattering.reduce.frames.entries import dataset_numbers, header_number
-from hpcsuite.workloads.scattering.reduce.settings import Settings, StoredImage
+from hpcsuite.workloads.scattering.reduce.settings import Settings
 
 MAX_FRAMES = 1_000_000
 CORRECTIONS = ("mask", "dark", "flat")
@@ -113,9 +114,8 @@ class Series:
             raise InputError(f"{path}: brings the frames to {len(self):,}, and the limit is {MAX_FRAMES:,}")
 
     def _open_correction(self, key: str) -> AbstractContextManager[StoredArray]:
-        given = getattr(self.settings, key)
         opener = open_mask if key == "mask" else open_images
-        return opener(given.file, given.dataset) if isinstance(given, StoredImage) else opener(given)
+        return opener(*place_of(getattr(self.settings, key)))
 
     def _has_top_first(self, kind: str) -> bool:
         return {"detector": not self.settings.flip, "array": self.settings.array_origin == "top", "result": False}[kind]
