@@ -91,6 +91,10 @@ def averages(double: bool) -> Program:
     return _program("averages", double)
 
 
+def fluid(double: bool) -> Program:
+    return _program("fluid", double)
+
+
 def response(double: bool) -> Program:
     return _program("response", double)
 
@@ -142,7 +146,7 @@ def kernels() -> list[Kernels]:
         programs += [batched_profiles(double), *(batched_sections(formula, double) for formula in _FORMULAS)]
         programs += [batched_projection(double), *(batched_sections(formula, double, True) for formula in _FORMULAS)]
         programs += [slices(double), slab_moments(double), averages(double), response(double), costs(double)]
-        programs += [comb_sum(shape, double) for shape in COMB_SHAPES]
+        programs += [fluid(double), *(comb_sum(shape, double) for shape in COMB_SHAPES)]
         programs += [direct_sum(shape, True, double) for shape in _UPRIGHT_SHAPES]
         programs += [direct_sum(shape, False, double) for shape in _TILTED_SHAPES]
     return [Kernels(programs)]

@@ -1,9 +1,11 @@
 """Mesocrystals and 3D fluids in the layers that they are averaged into by default."""
 
 import numpy as np
+import pytest
 from scipy import special
 
 from tests.workloads.scattering.gisaxs.jobs import angular, assert_close, film, gold, image, job
+from tests.workloads.scattering.gisaxs.test_averaging import BOX, assert_converged, by_default, limit_of_slices
 from tests.workloads.scattering.gisaxs.test_order_fluid import FLUID, THROUGH_FILM, sphere
 from tests.workloads.scattering.gisaxs.test_order_mesocrystal import GRAIN, SHAPES, explicit, sites_within
 from tests.workloads.scattering.gisaxs.test_structures import SPHERE, listed
@@ -44,3 +46,11 @@ def test_a_fluid_keeps_its_peak(backend_name):
     local = {"order": FLUID, "density": 0.02, "approximation": "local_monodisperse"}
     assert_close(found, image(averaged(particle, local, **keys)), 1e-8)
     assert np.max(found / image(averaged(particle, {"density": 0.02}, **keys))) > 1.5
+
+
+@pytest.mark.parametrize("shape", [SPHERE, BOX], ids=["spheres", "boxes"])
+def test_a_fluid_in_graded_slices_is_the_limit_of_many_slices(backend_name, shape):
+    spreads = {"scale": listed(0.8, 1), "z": listed(-40, -33, -27, -19, -12)}
+    keys = {"layers": film(40), "structure": {"order": FLUID}, "density": 0.02}
+    description = by_default(gold(shape, distributions=spreads), **keys)
+    assert_converged(image(description, backend_name), limit_of_slices(image, description))

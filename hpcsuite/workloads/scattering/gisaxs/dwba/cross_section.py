@@ -22,9 +22,9 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.structure_factor import (
     correlation_range,
     mixed_links,
 )
-from hpcsuite.workloads.scattering.gisaxs.dwba.waves import BlockState, OpticalStack
-from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import QBounds, Rays
-from hpcsuite.workloads.scattering.gisaxs.sample.order import Lattice3D, NoOrder, RadialParacrystal, is_fluid_3d
+from hpcsuite.workloads.scattering.gisaxs.dwba.waves import BlockState
+from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import QBounds
+from hpcsuite.workloads.scattering.gisaxs.sample.order import Lattice3D, NoOrder, RadialParacrystal
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Approximation, Population
 
 _MAX_ORIENTATIONS = 200_000
@@ -42,24 +42,6 @@ def powder_orientations(population: Population, bounds: QBounds) -> int:
         cause = f"needs {phase:,.0f} orientations, the grain's width times the largest q"
         raise SettingError(f"{population.key}.order.powder", f"{cause}, and the limit is {_MAX_ORIENTATIONS:,}")
     return math.ceil(phase + 7 * math.cbrt(phase) + 4)  # beyond the phase, Bessel functions fade over its cube root
-
-
-def _medium_of(population: Population, optics: OpticalStack) -> Floats:
-    """The share of each material in the layers at the particles' heights, less its share in the first slot's layer."""
-    stack = optics.stack
-    shares = np.eye(optics.susceptibilities.shape[1])[stack.materials]
-    shares += 0 if optics.fractions is None else optics.fractions
-    lows, highs = np.concatenate([bodies.heights for bodies in population.bodies], 1)
-    weights = np.concatenate([population.weights[bodies.variants] * bodies.volumes() for bodies in population.bodies])
-    weights = np.maximum(weights, 1e-100)
-
-    # Each body is spread evenly over its heights, so the weight below a height is linear between the bodies' ends.
-    ends = np.concatenate([lows, highs])
-    order = np.argsort(ends)
-    slopes = np.cumsum(np.concatenate([weights / (highs - lows), weights / (lows - highs)])[order])
-    cumulative = np.append(0, np.cumsum(slopes[:-1] * np.diff(ends[order])))
-    in_layers = np.subtract(*np.interp(stack.bounds, ends[order], cumulative))
-    return np.asarray(in_layers @ shares / in_layers.sum() - shares[optics.slots == 0][0])
 
 
 class _Pass(NamedTuple):
@@ -86,13 +68,6 @@ def _passes(population: Population, max_q: float) -> list[_Pass]:
     return [*(_Pass(0, shift, weight, 0) for shift, weight in samples), _Pass(variance, 0, 0, 1)]
 
 
-def _closings(population: Population) -> Floats:
-    """For the last variant of each class, 1 over the class's weight, and 0 for the others."""
-    classes = np.zeros(len(population.weights), np.intp) if population.classes is None else population.classes
-    is_last = np.diff(classes, append=-1) != 0
-    return np.asarray(is_last / np.maximum(np.bincount(classes, population.weights), 1e-100)[classes])
-
-
 class ParticleCrossSection:
     """A population's density times one of these, with A a variant's amplitude and <> the mean over the variants:
 
@@ -103,17 +78,11 @@ class ParticleCrossSection:
     Where the population has classes, |<A>|^2 is taken in each, and averaged over them.
     """
 
-    def __init__(
-        self,
-        population: Population,
-        sums: Sequence[AmplitudeSum],
-        max_q: float,
-        orientations: int,
-        optics: OpticalStack,
-    ) -> None:
+    ray_bytes = 0  # beyond those that the renderer counts for any population
+
+    def __init__(self, population: Population, sums: Sequence[AmplitudeSum], max_q: float, orientations: int) -> None:
         self.sums = sums
         self._orientations = orientations
-        self._medium = _medium_of(population, optics) if is_fluid_3d(population.order) else None
         self._approximation = population.approximation
         self._density = population.density / orientations
         self._passes = _passes(population, max_q)
@@ -123,7 +92,7 @@ class ParticleCrossSection:
         self._chain: dict[str, Any] = {"distance": 0.0, "damping": 0.0, **Steps().fields()}
         self._factor = None
         order = population.order
-        shifts = np.zeros(len(population.weights)) if population.rises is None else population.rises
+        shifts = np.zeros(len(population.weights))
         if isinstance(order, RadialParacrystal) and order.kappa:
             radii = (population.widths((1, 0, 0)) + population.widths((0, 1, 0))) / 4
             shifts = order.kappa * (radii - radii @ population.weights)
@@ -134,7 +103,7 @@ class ParticleCrossSection:
             with under_key(f"{population.key}.order"):
                 self._factor = StructureFactor(order, max_q)
         self._order = order
-        self.variants = np.stack([population.weights, shifts, _closings(population)], 1)
+        self.variants = np.stack([population.weights, shifts, population.closings()], 1)
         evaluations = orientations * len(self._passes)
         self.cost = evaluations * sum(each.cost for each in sums) + (self._factor.cost if self._factor else 0)
 
@@ -156,7 +125,7 @@ class ParticleCrossSection:
     def add(self, state: BlockState, batch_size: int, total: Array) -> None:
         """Adds to `total`, float64 [pitch]. It holds the amplitudes of `batch_size` variants at a time."""
         backend = state.workspace.backend
-        rays = self._refracted(state)
+        rays = state.rays
         count = len(self.variants)
         # `total` stands in for an array that the kernel will not touch.
         factors = self._factor.at(state.workspace, rays) if self._factor else total
@@ -180,17 +149,3 @@ class ParticleCrossSection:
                 density=self._density, total=total, grain=1 + 4096 // len(batch),
             )  # fmt: skip
             del amplitudes  # before the next batch takes its memory
-
-    def _refracted(self, state: BlockState) -> Rays:
-        """A 3D fluid's S depends on the q within the medium that holds it."""
-        rays = state.rays
-        if self._medium is None:
-            return rays
-        backend = state.workspace.backend
-        q = backend.empty([3, rays.pitch], np.float64)
-        backend.module(programs.averages(state.double)).launch(
-            "refract", rays.pitch // backend.lanes(np.float64), q=rays.q, sines=rays.sines,
-            waves=state.waves, pitch=rays.pitch, slds=state.slds, shares=state.cached((self, "medium"), self._medium),
-            materials=len(self._medium), refracted=q, grain=4096,
-        )  # fmt: skip
-        return replace(rays, q=q)

@@ -15,6 +15,7 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.cross_section import (
     powder_orientations,
 )
 from hpcsuite.workloads.scattering.gisaxs.dwba.direct_sum import QUADRATURE_SHAPES
+from hpcsuite.workloads.scattering.gisaxs.dwba.fluid import FluidCrossSection
 from hpcsuite.workloads.scattering.gisaxs.dwba.roughness import RoughnessCrossSection, rough_interfaces
 from hpcsuite.workloads.scattering.gisaxs.dwba.sample import Sample
 from hpcsuite.workloads.scattering.gisaxs.dwba.slices import SlicedSum
@@ -26,6 +27,7 @@ from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import PixelGrid, QB
 from hpcsuite.workloads.scattering.gisaxs.instrument.specular import Specular
 from hpcsuite.workloads.scattering.gisaxs.sample.geometry import MAX_SMALL_MESH, Surface
 from hpcsuite.workloads.scattering.gisaxs.sample.interface_cuts import Fragments
+from hpcsuite.workloads.scattering.gisaxs.sample.order import is_fluid_3d
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Population
 from hpcsuite.workloads.scattering.gisaxs.sample.sublayers import (
     MAX_SINGLE_DECAY,
@@ -76,13 +78,16 @@ class Model:
         self.double = settings.precision == "double" or needs_double
 
         # 4. Choose how to sum each population's fragments, and add up the cost of one pixel and beamlet.
-        self.particles = []
+        self.particles: list[ParticleCrossSection | FluidCrossSection] = []
         attenuation = sample.attenuation[stack.materials]
         for (population, groups, in_combs), bounds, count in zip(placed, all_bounds, counts, strict=True):
             with under_key(population.key):
                 strategy = Strategy(self.optics, bounds, attenuation, self.double, sample.tilts_vary)
                 sums = strategy.sums(groups) + strategy.comb_sums(in_combs)
-            self.particles.append(ParticleCrossSection(population, sums, bounds.modulus, count, self.optics))
+            if is_fluid_3d(population.order):
+                self.particles.append(FluidCrossSection(population, sums, bounds.modulus, self.optics))
+            else:
+                self.particles.append(ParticleCrossSection(population, sums, bounds.modulus, count))
         base_cost = _PIXEL_COST + self.optics.cost + self.roughness.cost
         self.cost = base_cost + sum(section.cost for section in self.particles)
 

@@ -34,6 +34,16 @@ class Places(NamedTuple):
     bottoms: Floats
 
 
+class Slopes(NamedTuple):
+    """Which of the two waves a table has as its derivative along z."""
+
+    incident: bool
+    leaving: bool
+
+
+_NO_SLOPES = Slopes(False, False)
+
+
 @dataclass(frozen=True, eq=False)
 class OpticalStack:
     """A stack with its refractive indices. `index` in the methods picks one of the scan's wavelengths."""
@@ -106,7 +116,9 @@ class OpticalStack:
         both = workspace.cache.get((self, index, wavelength), make)
         return both[: self.susceptibilities.shape[1]], both[self.susceptibilities.shape[1] :]
 
-    def waves(self, workspace: Workspace, index: int, wavelength: float, sines: Array) -> Array:
+    def waves(
+        self, workspace: Workspace, index: int, wavelength: float, sines: Array, slopes: Slopes = _NO_SLOPES
+    ) -> Array:
         """The table of waves, [slot, 6, ray], for rays with these sines of their grazing angles."""
         backend = workspace.backend
         waves = backend.empty([self.slot_count, 6, len(sines)], np.float64)
@@ -119,11 +131,24 @@ class OpticalStack:
             grain=1 + programs.MIN_THREAD_COST // (LAYER_COST * len(self.stack) * lanes),
         )  # fmt: skip
         for comb, place in zip(self.combs, self.first_places.tolist(), strict=False):
-            self._fill_comb(workspace, comb, place, index, wavelength, sines, waves)
+            self._fill_comb(workspace, comb, place, index, wavelength, sines, slopes, waves)
+        if any(slopes):
+            backend.module(programs.WAVES).launch(
+                "differentiate", self._layer_slots * len(sines), pitch=len(sines), incident=int(slopes.incident),
+                leaving=int(slopes.leaving), waves=waves,
+            )  # fmt: skip
         return waves
 
     def _fill_comb(
-        self, workspace: Workspace, comb: Comb, place: int, index: int, wavelength: float, sines: Array, waves: Array
+        self,
+        workspace: Workspace,
+        comb: Comb,
+        place: int,
+        index: int,
+        wavelength: float,
+        sines: Array,
+        slopes: Slopes,
+        waves: Array,
     ) -> None:
         backend = workspace.backend
         steps = workspace.cache.get(
@@ -141,10 +166,11 @@ class OpticalStack:
             "incident": backend.empty([comb.matrix.shape[1]], np.complex128), "waves": waves,
         }  # fmt: skip
         module = backend.module(programs.COMBS)
-        module.launch("follow_beam", 1, **shared)
+        module.launch("follow_beam", 1, **shared, takes_slope=int(slopes.incident))
         module.launch(
             "fill_comb", len(sines) // lanes, **shared, matrix=matrix, first_slot=int(slots[place]), pairs=comb.pairs,
-            spacing=comb.spacing, grain=1 + int(programs.MIN_THREAD_COST / (comb.cost * lanes)),
+            spacing=comb.spacing, takes_slope=int(slopes.leaving),
+            grain=1 + int(programs.MIN_THREAD_COST / (comb.cost * lanes)),
         )  # fmt: skip
 
 
@@ -156,6 +182,7 @@ class BlockState:
     double: bool
     rays: Rays
     waves: Array
+    waves_with: Callable[[Slopes], Array]  # makes another table for the same rays
     slds: Array  # by material
     check_stop: Callable[[], None]
     lattice: Array = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,7 +34,8 @@ _KEPT_PARTS = 16
 
 def ray_bytes(model: Model) -> int:
     """The device memory for one ray, with the amplitude of one variant."""
-    return _RAY_BYTES + SLOT_BYTES * model.optics.slot_count + 16
+    of_particles = max((section.ray_bytes for section in model.particles), default=0)
+    return _RAY_BYTES + SLOT_BYTES * model.optics.slot_count + 16 + of_particles
 
 
 class Renderer:
@@ -101,7 +102,9 @@ class Renderer:
         rays, factors, waves = self._illumination(frame, exposure, (rows.positions, columns.positions))
         material_slds, slot_slds = exposure.optics.slds(workspace, frame.wavelength_index, exposure.beamlet.wavelength)
         total = workspace.backend.zeros([rays.pitch], np.float64)
-        state = BlockState(workspace, model.double, rays, waves, material_slds, self._check_stop)
+        solve = partial(exposure.optics.waves, workspace, frame.wavelength_index, exposure.beamlet.wavelength)
+        waves_with = partial(solve, rays.sines)
+        state = BlockState(workspace, model.double, rays, waves, waves_with, material_slds, self._check_stop)
         batch_size = max(1, self._amplitude_bytes // (rays.pitch * (16 if model.double else 8)))
         for section in model.particles:
             section.add(state, batch_size, total)

@@ -5,7 +5,6 @@
 // <conj(A) exp(i Q d)> and <exp(2 i Q d) - 1>, where 2 d is how much farther than usual two particles of a variant's
 // size lie apart (Lazzari, Leroy and Renaud 2007, Phys. Rev. B 76, 125411).
 #include "approximations.h"
-#include "waves.h"
 
 using V = Lanes<double>;
 using C = Complex<V>;
@@ -17,26 +16,9 @@ INLINE V load_real(const real* from) {
   return lanes;
 }
 
-// The q of the transmitted waves, [3][pitch], in a medium that differs from the first slot's by `shares` of materials.
-KERNEL(refract, const double* q, const double* sines, const double* waves, i64 pitch, const Complex<double>* slds,
-       const double* shares, i32 materials, double* refracted) {
-  Complex<double> excess{};
-  for (int k = 0; k < materials; k++) excess = excess + slds[k] * (4 * PI * shares[k]);
-  auto within = [&](C kz) { return square_root(kz * kz + C{splat<V>(excess.re), splat<V>(excess.im)}).re; };
-  const double *re = waves + KZ * pitch, *im = re + pitch;
-  const V incident = within({splat<V>(re[pitch - 1]), splat<V>(im[pitch - 1])});
-  FOR_EACH(item) {
-    const i64 at = item * L;
-    V leaving = within({load_lanes(re + at), load_lanes(im + at)});
-    V vertical = incident + (load_lanes(sines + at) < 0 ? -leaving : leaving);
-    UNROLL for (int k = 0; k < 2; k++) store_lanes(refracted + k * pitch + at, load_lanes(q + k * pitch + at));
-    store_lanes(refracted + 2 * pitch + at, vertical);
-  }
-}
-
 struct Variant {
   double weight;
-  double shift;  // d, or with DECOUPLED a height whose phase is left out of <A>
+  double shift;  // d
   double closing;  // in the last variant of a class, 1 over the class's weight
 };
 
@@ -74,7 +56,6 @@ KERNEL(average, const real* amplitudes, const double* variants, i32 count, i32 a
         add(3, conjugate(amplitude) * phase);
         add(5, exp_i_less_one(in_plane * (2 * shift)) * weight);
       } else {
-        if (shift != 0) amplitude = amplitude * exp_i(load_lanes(q + 2 * pitch + at) * shift);
         add(1, amplitude * weight);
         if (variant.closing != 0) {
           sum[3] += squared_modulus(C{sum[1], sum[2]}) * (variant.closing * mean_share);

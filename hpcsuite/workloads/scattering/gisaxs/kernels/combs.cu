@@ -25,12 +25,12 @@ struct Climb {
     wave = {down + up, plus_i(C{}, kz * (up - down))};
   }
 
-  INLINE C at_next_node(double k) {
+  INLINE C at_next_node(double k, bool takes_slope) {
     do {
       C squared{outside + step->susceptibility.re, splat<V>(step->susceptibility.im)};
       wave.cross(squared * splat<V>(k * k), step->thickness);
     } while (!step++->ends_at_node);
-    return wave.value;
+    return takes_slope ? wave.slope : wave.value;
   }
 };
 
@@ -42,12 +42,12 @@ INLINE V outside(V sine, double ambient, double substrate) {
 // One item finds the `incident` wave at the nodes. `start` is the slot of the window's lowest layer.
 KERNEL(follow_beam, const double* sines, i64 pitch, double k, double ambient, double substrate, i32 start,
        double below_top, double above_bottom, const double* steps, i32 nodes, Complex<double>* incident,
-       const double* waves) {
+       i32 takes_slope, const double* waves) {
   FOR_EACH(item) {
     auto load = [&](int field) { return splat<V>(waves[((i64)start * WAVE_FIELDS + field + 1) * pitch - 1]); };
     Climb climb(load, below_top, above_bottom, outside(splat<V>(sines[pitch - 1]), ambient, substrate), steps);
     for (int node = 0; node < nodes; node++) {
-      C value = climb.at_next_node(k);
+      C value = climb.at_next_node(k, takes_slope);
       incident[node] = {lane(value.re, 0), lane(value.im, 0)};
     }
   }
@@ -56,7 +56,7 @@ KERNEL(follow_beam, const double* sines, i64 pitch, double k, double ambient, do
 // `matrix` is [pair][node][2].
 KERNEL(fill_comb, const double* sines, i64 pitch, double k, double ambient, double substrate, i32 start,
        double below_top, double above_bottom, const double* steps, i32 nodes, const Complex<double>* incident,
-       const double* matrix, i32 first_slot, i32 pairs, double spacing, double* waves) {
+       const double* matrix, i32 first_slot, i32 pairs, double spacing, i32 takes_slope, double* waves) {
   const i64 slot_size = WAVE_FIELDS * pitch;
   FOR_EACH(item) {
     const V sine = load_lanes(sines + item * L);
@@ -80,7 +80,7 @@ KERNEL(fill_comb, const double* sines, i64 pitch, double k, double ambient, doub
       C products[BATCH];
       UNROLL for (int n = 0; n < BATCH; n++) {
         const Complex<double> half = incident[node + n] * 0.5;
-        products[n] = climb.at_next_node(k) * C{splat<V>(half.re), splat<V>(half.im)};
+        products[n] = climb.at_next_node(k, takes_slope) * C{splat<V>(half.re), splat<V>(half.im)};
       }
 
       // 2. Add their part of a cos(p z) + b sin(p z) = (a + i b) / 2 exp(-i p z) + (a - i b) / 2 exp(i p z).

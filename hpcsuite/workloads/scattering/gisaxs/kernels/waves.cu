@@ -21,3 +21,18 @@ KERNEL(find_waves, const double* layers, i32 layer_count, i32 slot_count, double
     }
   }
 }
+
+// Turns the incident wave, the exit waves or both into their derivatives along z. An item is a slot and a ray.
+KERNEL(differentiate, i64 pitch, i32 incident, i32 leaving, double* waves) {
+  FOR_EACH(item) {
+    const i64 ray = item % pitch;
+    if (!(ray == pitch - 1 ? incident : leaving)) continue;
+    double* first = waves + item / pitch * WAVE_FIELDS * pitch + ray;
+    auto get = [&](int field) { return Complex<double>{first[field * pitch], first[(field + 1) * pitch]}; };
+    for (int field = DOWN; field <= UP; field += UP - DOWN) {
+      const Complex<double> slope = get(field) * get(KZ) * Complex<double>{0, field == UP ? 1.0 : -1.0};
+      first[field * pitch] = slope.re;
+      first[(field + 1) * pitch] = slope.im;
+    }
+  }
+}

@@ -59,6 +59,12 @@ class Population:
         """Of the displacements that the amplitudes include. Those of an order in the plane are part of its S."""
         return self.order.position_variance if isinstance(self.order, Lattice3D) else 0.0
 
+    def closings(self) -> Floats:
+        """For the last variant of each class, 1 over the class's weight, and 0 for the others."""
+        classes = np.zeros(len(self.weights), np.intp) if self.classes is None else self.classes
+        is_last = np.diff(classes, append=-1) != 0
+        return np.asarray(is_last / np.maximum(np.bincount(classes, self.weights), 1e-100)[classes])
+
     def widths(self, direction: tuple[float, float, float]) -> Floats:
         lows, highs = self.span(direction)
         return highs - lows
@@ -112,6 +118,8 @@ def populations_of(
         return _crystal(population, structure.order, shapes)
     if is_fluid_3d(structure.order) and population.approximation == Approximation.DECOUPLED:
         return [_fluid(population, heights)]
+    if is_fluid_3d(structure.order):  # each variant is a fluid of its own
+        return [replace(population, classes=np.arange(variant_count), rises=np.zeros(variant_count))]
     return [population]
 
 
