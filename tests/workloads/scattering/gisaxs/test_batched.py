@@ -1,13 +1,20 @@
 """The batched model against the plain one, at random values."""
 
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
+
 import numpy as np
 import pytest
 
+import hpcsuite
 from hpcsuite.backend.base import Module
+from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import whole
 from hpcsuite.job import SettingError, load_job
-from hpcsuite.workloads.scattering.gisaxs.fit.forward_model import ForwardModel, View
+from hpcsuite.job.places import Place
+from hpcsuite.workloads.scattering.gisaxs.fit.forward_model import ForwardModel, View, ideal_settings
 from hpcsuite.workloads.scattering.gisaxs.fit.parameters import Parameters
+from hpcsuite.workloads.scattering.gisaxs.fit.settings import Range
 from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
 from tests.workloads.scattering.gisaxs import islands
 from tests.workloads.scattering.gisaxs.jobs import CYLINDER, GOLD, POLYMER, SILICON, VACUUM, angular, film, gold, job
@@ -214,6 +221,57 @@ def worst_error(model, precise, count):
 def test_it_equals_the_plain_model_and_refuses_the_same_values(name, backend):
     model = model_of(EXACT[name], backend)
     assert worst_error(model, precise=True, count=6) < 1e-8
+
+
+def numbers_in(value, key=""):
+    """The dotted keys of all the floats in some settings."""
+    if isinstance(value, float):
+        return [key[1:]]
+    children = vars(value) if is_dataclass(value) else dict(enumerate(value)) if isinstance(value, tuple) else value
+    items = children.items() if isinstance(children, Mapping) else ()
+    return [found for name, child in items if name != "fit" for found in numbers_in(child, f"{key}.{name}")]
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed"),
+    [("domains", [f"{ORDER}.kappa"]), ("truncated sphere", []), ("core", []), ("uniform heights", [])],
+)
+def test_any_number_of_the_sample_is_refused_where_the_plain_model_refuses_it(name, fixed, backend):
+    parameters = model_of(EXACT[name], backend).parameters
+    settings = parameters.applied(parameters.start)
+    refused = []
+    for key in (each for each in numbers_in(settings) if each.startswith(("layers", "structures"))):
+        place = Place.of(settings, key)
+        start = place.value_in(settings)
+        values = np.array([0, 0.3, 1, 3]) * start if start else np.array([-0.5, 0, 0.5])
+        values = [value for value in values.tolist() if all(bounds.admits(value) for bounds in place.option.bounds)]
+        fit = replace(settings.fit, parameters={key: Range(min=min(values), max=max(values))})
+        alone = Parameters(replace(settings, fit=fit))
+        try:
+            alone.check_movable(0, lambda row, alone=alone: ideal_settings(alone.applied(row), 0))
+        except SettingError:
+            refused.append(key)
+            continue
+        model, candidates = ForwardModel(alone, backend, 1 << 28), np.array(values)[:, None]
+        ours = [image is None for image in at_once(model, candidates, True)]
+        assert ours == [plain(model, row) is None for row in candidates], key
+    assert refused == ["layers.0.roughness", *fixed]
+
+
+def test_a_parameter_is_refused_only_if_no_other_makes_room_for_it():
+    particle = gold(SPHERE, **spread("uniform", min=5, max=5, samples=3))
+    low, high = (f"{P}.distributions.shape.radius.{end}" for end in ("min", "max"))
+
+    def fit_of(**ranges):
+        fit = {"data": np.ones(SHAPE), "parameters": ranges}
+        return hpcsuite.fit_model(job(particle, detector=angular(*SHAPE)) | {"fit": fit}, backend="cpu")
+
+    above = {"min": 5, "max": 8}
+    assert np.isfinite(fit_of(**{low: above, high: above}).cost([6, 7]))
+    with pytest.raises(InputError, match="min cannot vary, since max then must not be below min"):
+        fit_of(**{low: above})
+    with pytest.raises(InputError, match=r"layers\.0\.roughness belongs to the layer below"):
+        fit_of(**{high: above, "layers.0.roughness": {"min": 0, "max": 1}})
 
 
 @pytest.mark.parametrize("name", APPROXIMATE)

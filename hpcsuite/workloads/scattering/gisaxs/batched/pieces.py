@@ -73,6 +73,7 @@ def samples_of(
         mixture = [variants_of(particle, own_reach) for particle in particles]
         tables += _tables(number, particles, mixture, orders[-1], materials)
         is_valid &= orders[-1].is_valid & np.all([variants.is_valid for variants in mixture], 0)
+        is_valid &= np.any([particle.full(particle.values.weight) for particle in particles], 0)
         is_left |= np.any([variants.is_doubtful for variants in mixture], 0)
         is_exact &= all(variants.is_exact for variants in mixture)
         bodies = [body for variants in mixture for body in variants.bodies]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from hpcsuite.backend import Program
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import size_of
 from hpcsuite.job import SettingError
+from hpcsuite.job.places import Steps
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
 from hpcsuite.workloads.scattering.gisaxs.fit.curves.curve import Curve, curves_of
 from hpcsuite.workloads.scattering.gisaxs.fit.curves.models import effort_of
@@ -77,6 +79,8 @@ class Problem:
                 self.batched_programs = batched.programs(settings.precision == "double")
                 self.batched_programs += batched.programs(double=True) if batched.is_exact else []
             self.work += rays * model.cost * len(self.shown_images) / (_BATCHED_GAIN if batched else 1)
+        for index, path in enumerate(self.parameters.paths):
+            self.parameters.check_movable(index, partial(self._make_jobs, path.steps))
 
     def __len__(self) -> int:
         return self.image_count + len(self.curves)
@@ -170,6 +174,17 @@ class Problem:
         if self.parameters.varies("detector.background"):
             return self._scale, self.parameters.applied(values).detector.background  # type: ignore[union-attr]
         return self._scale, SOLVED if self.fit.background is None else self.fit.background
+
+    def _make_jobs(self, steps: Steps, values: Floats) -> None:
+        """The plain jobs that the number at `steps` bears on. Of images and of a series, the first stands for all."""
+        settings = self.parameters.applied(values)
+        if self.image_count:
+            ideal_settings(settings, int(steps[2]) if steps[:2] == ("fit", "data") else 0)
+        is_own = steps[:2] == ("fit", "curves")
+        curves = [each for each in self.curves if each.source == steps[2]][:1] if is_own else self.curves
+        for curve in curves[: len(self.images_of(0))]:
+            with curve.naming_origins():
+                curve.ideal(values)
 
     def _first_usable_fit(self) -> tuple[int, Target]:
         """A series may begin before the shutter opens."""

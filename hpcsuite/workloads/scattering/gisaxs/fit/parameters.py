@@ -1,5 +1,7 @@
 """The numbers that a fit varies. The global optimizers see them as points of the unit cube."""
 
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from hpcsuite.workloads.scattering.gisaxs.common import Floats, under_key
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import FitSettings, Range, Tie
 
 _MIN_LOG_RATIO = 50  # of max to min, from which a positive range is searched on a logarithmic scale
+_NUDGE = 1e-6  # of a range
 
 
 class _Tied(NamedTuple):
@@ -85,6 +88,32 @@ class Parameters:
                     is_valid &= [*map(bounds.admits, column.tolist())]
             columns[tied.path.steps] = np.where(is_valid, column, tied.path.value_in(self._settings))
         return Batch(self._settings, columns, len(candidates)), is_valid
+
+    def check_movable(self, index: int, make_jobs: Callable[[Floats], object]) -> None:
+        """Refuses a parameter that can have no value but its start. The batched models never make the plain jobs."""
+        refusals = []
+        for values in self._moves(index):
+            try:
+                make_jobs(values)
+            except SettingError as error:
+                refusals.append(error)
+            else:
+                return
+        key, first = self.names[index], refusals[0]
+        cause = first.cause if first.key == key else f"cannot vary, since {first.key or 'the job'} then {first.cause}"
+        raise SettingError(f"fit.parameters.{key}", cause)
+
+    def _moves(self, index: int) -> Iterator[Floats]:
+        """Values in which that parameter has left its start: alone, and then with another that may be in its way."""
+        nudges = _NUDGE * (self.upper - self.lower)
+        ends = self.lower, self.upper
+        nudged = (self.start - nudges).clip(*ends), (self.start + nudges).clip(*ends)
+        for other, others, own in product([index, *range(len(self))], ends, (*nudged, *ends)):
+            values = self.start.copy()
+            values[other] = others[other]
+            values[index] = own[index]
+            if values[index] != self.start[index]:
+                yield values
 
     def _transformed(self, values: Floats) -> Floats:
         return np.where(self._is_logarithmic, np.log(np.where(self._is_logarithmic, values, 1)), values)
