@@ -64,6 +64,8 @@ class Settings:
                 raise SettingError("sample", "has no effect on the specular beam; leave it out")
             if qz is not None:
                 self._check_q_scan(float(values_of(qz).max()))
+            if self.detector.two_theta_offset and not beam.has_wavelength:
+                raise SettingError("detector.two_theta_offset", "needs beam.wavelength, to find the angle of each q_z")
             if self.detector.resolution:
                 with under_key("detector.resolution"):
                     self.detector.resolution.check_count(points)

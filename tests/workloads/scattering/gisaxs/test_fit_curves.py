@@ -85,6 +85,7 @@ PARTICLES = [{"density": 4e-3, "particles": [jobs.gold(jobs.CYLINDER)]}]
         ({}, "detector.resolution.relative", 0.031),
         ({}, "detector.resolution.absolute", 0.002),
         ({}, "beam.wavelength", 0.17),
+        ({"beam": {"footprint": FOOTPRINT, "divergence": {"alpha": 0.01}}}, "detector.two_theta_offset", 0.3),
         ({"beam": {"intensity": 3.0, "footprint": FOOTPRINT, "polarization": "vertical"}}, "beam.intensity", 5.0),
         ({"beam": {"divergence": {"alpha": 0.01}}}, "beam.divergence.alpha", 0.004),
         ({"beam": {"divergence": {"wavelength": 0.03}}}, "layers.1.layers.1.thickness", 4.0),
@@ -100,7 +101,8 @@ def test_a_candidate_equals_the_simulation_of_its_job(tmp_path, backend_name, ke
     plain["layers"] = [jobs.VACUUM, {"repeat": 4, "layers": period}, {"material": "Si"}]
     plain["beam"] = {"wavelength": 0.154} | keys.get("beam", {})
     plain["detector"] = {"type": "specular", "resolution": {"relative": 0.01, "absolute": 0.001}}
-    fit = {"curves": saved(tmp_path / "r.txt", Q, Q), "parameters": {key: {"min": value / 5, "max": value * 4}}}
+    lowest = 0 if key.endswith("offset") else value / 5
+    fit = {"curves": saved(tmp_path / "r.txt", Q, Q), "parameters": {key: {"min": lowest, "max": value * 4}}}
     expected = hpcsuite.run(plain, backend="cpu", overrides={"detector.qz": Q.tolist(), key: value})["reflectivity"]
     np.testing.assert_allclose(unit_model(plain | {"fit": fit}, backend_name)([value]), expected, 1e-3)
 
@@ -114,6 +116,42 @@ def test_a_cost_does_not_depend_on_its_batch(tmp_path, backend_name):
     costs = model.cost(candidates)
     np.testing.assert_array_equal(costs, [model.cost(each) for each in candidates])
     assert (model.residuals(candidates[3]) ** 2).sum() == pytest.approx(costs[3])
+
+
+TWO_THETA = np.linspace(0.15, 3, 150)
+
+
+def offset_fit(tmp_path, offset, relative):
+    """A diffractometer whose true angles are larger than it says, and the exact curve."""
+    nominal, true = (4 * np.pi / 0.154 * np.sin(np.radians(TWO_THETA + each) / 2) for each in (0, offset))
+    exact = convolved(FILM, true, relative * nominal, 2000) if relative else abeles(FILM, true)
+    noisy = exact * np.random.default_rng(0).normal(1, 0.02, len(exact))
+    curve = saved(tmp_path / "r.xy", TWO_THETA, noisy, 0.02 * exact, axis="two_theta")
+    curve["resolution"] = {"relative": relative}
+    return reflectivity_fit([curve], parameters=dict(RANGES)) | {"beam": {"wavelength": 0.154}}, exact
+
+
+@pytest.mark.parametrize("relative", [0, 0.003, 0.02])
+@pytest.mark.parametrize("offset", [-0.09, 0.013])
+def test_an_offset_moves_the_angles_whether_it_is_fixed_or_fitted(tmp_path, backend_name, offset, relative):
+    fit, exact = offset_fit(tmp_path, offset, relative)
+    fixed = unit_model(fit | {"detector": {"type": "specular", "two_theta_offset": offset}}, backend_name)
+    np.testing.assert_allclose(fixed([31, 1.2e-6]), exact, 2e-4)
+    fit["fit"]["curves"][0]["two_theta_offset"] = 0
+    fit["fit"]["parameters"]["fit.curves.0.two_theta_offset"] = {"min": -0.2, "max": 0.2}
+    model = unit_model(fit, backend_name)
+    np.testing.assert_allclose(model([31, 1.2e-6, offset]), exact, 2e-4)
+    candidates = np.random.default_rng(0).uniform(*np.transpose(model.bounds), (8, 3))
+    np.testing.assert_array_equal(model.cost(candidates), [model.cost(each) for each in candidates])
+
+
+def test_an_offset_is_fitted_back(tmp_path):
+    fit, _ = offset_fit(tmp_path, 0.021, 0.01)
+    fit["fit"]["parameters"]["detector.two_theta_offset"] = {"min": -0.1, "max": 0.1}
+    result = hpcsuite.run(fit, backend="cpu", overrides={THICKNESS: 10})
+    assert_recovered(result, [31, 1.2e-6, 0.021], 0.05)
+    background = result["/fit/curves/background"][0]
+    np.testing.assert_allclose(result["reflectivity"] + background, result["/fit/curves/model"], 1e-4)
 
 
 def test_contrasts_share_their_layers(tmp_path, backend_name):
@@ -421,6 +459,14 @@ def test_an_image_a_cut_and_a_reflectivity_are_fitted_together(tmp_path, pixels)
         ({"type": "saxs"}, {}, r"beam needs one wavelength"),
         ({"region": {"min": 5}}, {}, r"has 120 valid points, from 0\.08 to 2\.2 1/nm, of which 0"),
         ({"scale": 1.0}, {"parameters": {"fit.curves.0.scale": {"min": 0.5, "max": 2}}}, "it is solved for"),
+        ({"two_theta_offset": 0.01}, {}, r"curves.*two_theta_offset needs beam\.wavelength"),
+        ({}, {"parameters": {"detector.two_theta_offset": {"min": -1, "max": 1}}}, r"needs beam\.wavelength"),
+        ({}, {"parameters": {"layers.0.roughness": {"min": 0, "max": 1}}}, "belongs to the layer below"),
+        (
+            {"layers": [jobs.VACUUM, {"material": material(2)}]},
+            {"parameters": {"fit.curves.0.layers.0.roughness": {"min": 0, "max": 1}}},
+            "belongs to the layer below",
+        ),
         ({}, {"region": {"qz": [0, 1]}}, "give each curve its own region"),
     ],
 )

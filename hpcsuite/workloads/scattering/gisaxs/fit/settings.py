@@ -8,7 +8,12 @@ from hpcsuite.job import Angle, Bounds, Count, InputArray, Quantity, SettingErro
 from hpcsuite.messages import quoted
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Energy, Wavelength
 from hpcsuite.workloads.scattering.gisaxs.instrument.detectors import Detector
-from hpcsuite.workloads.scattering.gisaxs.instrument.specular import AbsoluteSigma, RelativeSigma, Specular
+from hpcsuite.workloads.scattering.gisaxs.instrument.specular import (
+    AbsoluteSigma,
+    RelativeSigma,
+    Specular,
+    TwoThetaOffset,
+)
 from hpcsuite.workloads.scattering.gisaxs.instrument.stored_image import StoredImage
 from hpcsuite.workloads.scattering.gisaxs.sample.layers import Layer, Repeat, check_layers
 from hpcsuite.workloads.scattering.gisaxs.sample.materials import Material
@@ -152,6 +157,7 @@ class CurveFile:
     q_unit: str | None = None
     dq: Literal["sigma", "fwhm", "ignore"] | None = None
     resolution: CurveResolution | None = None
+    two_theta_offset: TwoThetaOffset | None = None
     region: QInterval = field(default_factory=QInterval)
     exclude: tuple[QInterval, ...] = ()
     azimuths: Annotated[int, Bounds(at_least=1, at_most=MAX_AZIMUTHS)] | None = None

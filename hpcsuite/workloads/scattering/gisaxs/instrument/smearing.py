@@ -60,18 +60,17 @@ def gaussian_means(curve: Curve, centres: Floats, sigmas: Floats | float) -> Flo
 
 
 def shared_cells(
-    centres: Floats, narrowest: Floats, widest: Floats, kinks: Sequence[float]
+    centres: Floats, narrowest: Floats, widest: Floats, play: float, kinks: Sequence[float]
 ) -> tuple[Floats, Floats, Indices]:
     """Cells that do not overlap, for Gaussians whose sigmas lie between those two. None of them crosses a kink.
 
-    Gives their starts and widths, and for each Gaussian its first cell and the end, [Gaussian, 2].
+    A centre may move by `play`. Gives their starts and widths, and each Gaussian's first cell and end, [Gaussian, 2].
     """
     steps = 2 ** np.floor(np.log2(_MAX_CELL_SIGMAS * narrowest))
-    first = np.maximum(np.floor((centres - _REACH * widest) / steps), 0)
-    last = np.ceil((centres + _REACH * widest) / steps)
+    reach = np.maximum(centres - _REACH * widest - play, 0), centres + _REACH * widest + play
+    first, last = np.floor(reach[0] / steps), np.ceil(reach[1] / steps)
     numbers = np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
     edges = np.unique(np.append(numbers * steps[:, None], kinks))
-    reach = np.maximum(centres - _REACH * widest, 0), centres + _REACH * widest
     spans = np.column_stack([np.searchsorted(edges, reach[0], "right") - 1, np.searchsorted(edges, reach[1])])
     opened, closed = (np.bincount(ends, minlength=len(edges)) for ends in spans.T)
     is_used = np.cumsum(opened - closed)[:-1] > 0

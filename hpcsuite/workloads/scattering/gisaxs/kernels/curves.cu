@@ -39,16 +39,18 @@ INLINE V reflectivity(const Layer* layers, int layer_count, V q) {
   return squared_modulus(ratio);
 }
 
-// curves[candidate][point]. `q` is padded to whole vectors.
-KERNEL(reflect, const double* layers, i32 layer_count, const double* beams, const double* q, const double* factors,
-       i32 points, double* curves) {
+// curves[candidate][point]. `centres` has the points' true q, padded to whole vectors. Its rows and those of `factors`
+// are `pitch` apart, which is 0 if the candidates share one.
+KERNEL(reflect, const double* layers, i32 layer_count, const double* beams, const double* centres,
+       const double* factors, i64 pitch, i32 points, double* curves) {
   const i64 vectors = ceil_div(points, L);
   FOR_EACH(item) {
     const i64 candidate = item / vectors, first = item % vectors * L;
-    const V values = reflectivity((const Layer*)layers + candidate * layer_count, layer_count, load_lanes(q + first));
+    const V q = load_lanes(centres + candidate * pitch + first);
+    const V values = reflectivity((const Layer*)layers + candidate * layer_count, layer_count, q);
     for (int k = 0; k < L && first + k < points; k++)
       curves[candidate * points + first + k] =
-          lane(values, k) * factors[first + k] * ((const Beam*)beams)[candidate].intensity;
+          lane(values, k) * factors[candidate * pitch + first + k] * ((const Beam*)beams)[candidate].intensity;
   }
 }
 
@@ -120,16 +122,18 @@ KERNEL(find_masses, const double* layers, i32 layer_count, const double* lobatto
 
 // curves[rows[candidate]][point]: the masses under each point's Gaussian, which reaches the nodes of spans[point].
 KERNEL(smear, const double* masses, const double* nodes, i64 node_count, const double* beams, const double* q,
-       const double* dq, const double* slopes, const i32* spans, i32 points, const i32* rows, double* curves) {
+       const double* dq, const double* slopes, const double* centres, i64 pitch, const i32* spans, i32 points,
+       const i32* rows, double* curves) {
   FOR_EACH(item) {
     const i64 candidate = item / points, point = item % points;
     const Beam beam = ((const Beam*)beams)[candidate];
     const double relative = beam.relative * q[point], angular = beam.angle * slopes[point];
     const double variance =
         dq[point] * dq[point] + relative * relative + beam.absolute * beam.absolute + angular * angular;
+    const double centre = centres[candidate * pitch + point];
     V sum{};
     for (i64 node = spans[2 * point]; node < spans[2 * point + 1]; node += L) {
-      const V offset = load_lanes(nodes + node) - q[point];
+      const V offset = load_lanes(nodes + node) - centre;
       sum += load_lanes(masses + candidate * node_count + node) * exponential(offset * offset * (-0.5 / variance));
     }
     const double mean = maximum(sum_of_lanes(sum), 0.) / MATH(sqrt)(6.283185307179586 * variance);

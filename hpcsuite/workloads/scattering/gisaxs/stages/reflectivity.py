@@ -20,7 +20,7 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.waves import OpticalStack
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Scan
 from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import PADDING
 from hpcsuite.workloads.scattering.gisaxs.instrument.reflectometer import Reflectometer
-from hpcsuite.workloads.scattering.gisaxs.instrument.specular import Specular
+from hpcsuite.workloads.scattering.gisaxs.instrument.specular import Specular, true_qz
 from hpcsuite.workloads.scattering.gisaxs.plan import Plan
 from hpcsuite.workloads.scattering.gisaxs.sample.unit_shapes import UnitShapes
 from hpcsuite.workloads.scattering.gisaxs.settings import Settings
@@ -99,7 +99,9 @@ class ReflectivityOutput:
         ideal = partial(self._ideal, workspace, check_stop, index)
         qz = self._qz((range(index, index + 1), points))[0]
         sigmas = self.detector.resolution.sigmas(qz, points) if self.detector.resolution else 0.0
-        return Reflectometer(self.scan, float(self.scan.wavelengths[index]), ideal).measure(qz, sigmas)
+        wavelength = float(self.scan.wavelengths[index])
+        centres = true_qz(qz, self.detector.two_theta_offset, wavelength)
+        return Reflectometer(self.scan, wavelength, ideal).measure(centres, sigmas)
 
     def profile(self, points: int) -> tuple[Floats, Floats]:
         """Depths below z = 0 in nm, and the real scattering length density there in 1/A^2, at the first wavelength."""

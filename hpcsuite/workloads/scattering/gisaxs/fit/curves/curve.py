@@ -34,7 +34,7 @@ from hpcsuite.workloads.scattering.gisaxs.instrument.specular import QResolution
 from hpcsuite.workloads.scattering.gisaxs.settings import Settings
 
 _SAME_ANGLE = 0.01  # relative
-_MODEL_KEYS = ("beam", "sample", "layers", "materials", "resolution")
+_MODEL_KEYS = ("beam", "sample", "layers", "materials", "resolution", "two_theta_offset")
 
 
 class Curve:
@@ -133,8 +133,15 @@ class Curve:
         keys.put({("detector",): detector, ("sample",): SampleAngles(), ("beam", "alpha_i"): None})
         keys.put({("geometry",): "reflection", ("precision",): "double"})
         keys.take_from(("detector", "resolution"), origin)
+        offset = "detector", "two_theta_offset"
+        if self.item.two_theta_offset is not None:
+            keys.put({offset: self.item.two_theta_offset}, ("fit", "curves", self.source, offset[-1]))
+        elif isinstance(settings.detector, Specular):
+            keys.put({offset: settings.detector.two_theta_offset}, offset)
 
     def _make_grid(self, keys: CurveKeys, wavelength: float | None) -> None:
+        if self.item.two_theta_offset is not None:
+            raise SettingError("two_theta_offset", "is for reflectivity only")
         if wavelength is None:
             raise SettingError("beam", "needs one wavelength or energy, here or in the job")
         q, k = self.points.q, 2 * math.pi / wavelength
