@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy import special
 
-import hpcsuite
 from hpcsuite.errors import InputError
 from hpcsuite.workloads.scattering.gisaxs.sample.mesocrystal import blocks_of
 from hpcsuite.workloads.scattering.gisaxs.sample.unit_shapes import UnitShapes
@@ -169,14 +168,6 @@ def test_displacements_in_the_waves_of_a_film(backend_name, precision, tolerance
     keys = {"layers": layers, "structure": structure, "precision": precision, "beam": {"alpha_i": alpha_i}}
     found = image(job(gold(SPHERE, z=z), **keys), backend_name)
     assert_close(found, 1e-3 * (coherent + diffuse) * SIZES / -beam[2], tolerance)
-
-
-def test_displacements_leave_the_averaged_layers_as_they_are():
-    def reflectivity(order):
-        keys = {"detector": {"type": "specular"}, "beam": {"alpha_i": [0.2, 0.5]}, "averaging": {"slices": 4}}
-        return hpcsuite.run(job(gold(SPHERE), structure={"order": order}, **keys))["reflectivity"]
-
-    assert_close(reflectivity(GRAIN | {"position_variance": 1}), reflectivity(GRAIN), 1e-12)
 
 
 LEANING = {"type": "lattice_3d", "vectors": [[9, 1, 0], [2, 10, 0], [2, 1, 8]]}

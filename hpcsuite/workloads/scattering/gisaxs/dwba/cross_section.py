@@ -12,7 +12,7 @@ import numpy as np
 from hpcsuite.backend import Array, Program
 from hpcsuite.job import SettingError
 from hpcsuite.workloads.scattering.gisaxs import programs
-from hpcsuite.workloads.scattering.gisaxs.common import Floats, check_limit, under_key
+from hpcsuite.workloads.scattering.gisaxs.common import Floats, under_key
 from hpcsuite.workloads.scattering.gisaxs.dwba.order_formulas import chains_of
 from hpcsuite.workloads.scattering.gisaxs.dwba.step_profiles import Steps
 from hpcsuite.workloads.scattering.gisaxs.dwba.strategy import AmplitudeSum
@@ -24,13 +24,12 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.structure_factor import (
 )
 from hpcsuite.workloads.scattering.gisaxs.dwba.waves import BlockState
 from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import QBounds
+from hpcsuite.workloads.scattering.gisaxs.sample.displacements import displacement_rule
 from hpcsuite.workloads.scattering.gisaxs.sample.order import Lattice3D, NoOrder, RadialParacrystal
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Approximation, Population
 
 _MAX_ORIENTATIONS = 200_000
 _MIN_PHASE = {False: 1e-3, True: 1e-5}  # by `double`. Below this Q times distance, a chain's S is at its limit
-_DISPLACEMENT_SIGMAS = 5.5
-_MAX_DISPLACEMENTS = 2000
 
 
 def powder_orientations(population: Population, bounds: QBounds) -> int:
@@ -57,14 +56,8 @@ def _passes(population: Population, max_q: float) -> list[_Pass]:
     variance = population.position_variance
     if not variance or population.approximation != Approximation.VARIANCE:
         return [_Pass(variance)]
-    # A displaced particle's |A|^2 varies only with its height, as the DWBA's terms beat at up to twice q_z.
-    step = 2 * math.pi / (2 * max_q * math.sqrt(variance) + _DISPLACEMENT_SIGMAS)
-    to_each_side = int(_DISPLACEMENT_SIGMAS / step)
-    cause = "is so large that it needs {} samples of the displacement"
-    check_limit(f"{population.key}.order.position_variance", 2 * to_each_side + 1, _MAX_DISPLACEMENTS, cause)
-    nodes = step * np.arange(-to_each_side, to_each_side + 1)
-    weights = np.exp(-(nodes**2) / 2)
-    samples = zip(nodes * math.sqrt(variance), weights / weights.sum(), strict=True)
+    # A displaced particle's |A|^2 varies only with its height.
+    samples = zip(*displacement_rule(population, max_q), strict=True)
     return [*(_Pass(0, shift, weight, 0) for shift, weight in samples), _Pass(variance, 0, 0, 1)]
 
 
@@ -80,15 +73,28 @@ class ParticleCrossSection:
 
     ray_bytes = 0  # beyond those that the renderer counts for any population
 
-    def __init__(self, population: Population, sums: Sequence[AmplitudeSum], max_q: float, orientations: int) -> None:
-        self.sums = sums
+    def __init__(
+        self,
+        population: Population,
+        sums: Sequence[AmplitudeSum],
+        moved: Sequence[AmplitudeSum],
+        max_q: float,
+        orientations: int,
+    ) -> None:
+        """The sums in `moved` have bodies whose heights are displaced already."""
+        self.sums = [*sums, *moved]
+        self._kinds = sums, moved
         self._orientations = orientations
         self._approximation = population.approximation
         self._density = population.density / orientations
         self._passes = _passes(population, max_q)
         max_decay = population.position_variance and population.position_variance**-0.5
-        displacements = [(each.variance, each.shift, max_decay) for each in self._passes]  # as in kernels/parts.h
-        self._lattices = np.array([[*population.lattice, displacement] for displacement in displacements])
+        # The lattice and the Displacement of kernels/parts.h, for the plain and the moved sums in each pass.
+        displacements = [
+            [(each.variance, vertical, each.shift, max_decay) for vertical in (each.variance, 0)]
+            for each in self._passes
+        ]
+        self._lattices = np.array([[np.append(population.lattice, row) for row in rows] for rows in displacements])
         self._chain: dict[str, Any] = {"distance": 0.0, "damping": 0.0, **Steps().fields()}
         self._factor = None
         order = population.order
@@ -105,7 +111,7 @@ class ParticleCrossSection:
         self._order = order
         self.variants = np.stack([population.weights, shifts, population.closings()], 1)
         evaluations = orientations * len(self._passes)
-        self.cost = evaluations * sum(each.cost for each in sums) + (self._factor.cost if self._factor else 0)
+        self.cost = evaluations * sum(each.cost for each in self.sums) + (self._factor.cost if self._factor else 0)
 
     def correlation_range(self, min_q: Floats) -> CorrelationRange:
         """That of the order, also where its spacing follows the particles' sizes."""
@@ -132,13 +138,14 @@ class ParticleCrossSection:
         steps = list(product(range(len(self._passes)), range(0, count, batch_size)))
         rows = 7 if self._approximation == Approximation.SIZE_SPACING else 4
         means = total if len(steps) == 1 else backend.empty([rows, rays.pitch], np.float64)
-        lattices = state.cached((self, "lattices"), self._lattices) if self._lattices.any() else [None]
+        lattices = state.cached((self, "lattices"), self._lattices) if self._lattices.any() else [(None, None)]
         for turn, (number, first) in product(range(self._orientations), steps):
-            placed = replace(state, lattice=lattices[number], rotation=2 * math.pi * turn / self._orientations)
+            rotation = 2 * math.pi * turn / self._orientations
             batch = range(first, min(first + batch_size, count))
             amplitudes = backend.zeros([len(batch), 2, rays.pitch], state.real)
-            for each in self.sums:
-                each.add(placed, batch, amplitudes)
+            for kind, sums in enumerate(self._kinds):
+                for each in sums:
+                    each.add(replace(state, lattice=lattices[number][kind], rotation=rotation), batch, amplitudes)
             backend.module(programs.averages(state.double)).launch(
                 "average", rays.pitch // backend.lanes(np.float64), amplitudes=amplitudes,
                 variants=state.cached((self, batch), self.variants[first : batch.stop]), count=len(batch),

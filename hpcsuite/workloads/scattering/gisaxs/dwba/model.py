@@ -19,7 +19,7 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.fluid import FluidCrossSection
 from hpcsuite.workloads.scattering.gisaxs.dwba.roughness import RoughnessCrossSection, rough_interfaces
 from hpcsuite.workloads.scattering.gisaxs.dwba.sample import Sample
 from hpcsuite.workloads.scattering.gisaxs.dwba.slices import SlicedSum
-from hpcsuite.workloads.scattering.gisaxs.dwba.strategy import Strategy
+from hpcsuite.workloads.scattering.gisaxs.dwba.strategy import AmplitudeSum, Strategy
 from hpcsuite.workloads.scattering.gisaxs.dwba.waves import OpticalStack
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Scan
 from hpcsuite.workloads.scattering.gisaxs.instrument.detectors import Response
@@ -83,11 +83,11 @@ class Model:
         for (population, groups, in_combs), bounds, count in zip(placed, all_bounds, counts, strict=True):
             with under_key(population.key):
                 strategy = Strategy(self.optics, bounds, attenuation, self.double, sample.tilts_vary)
-                sums = strategy.sums(groups) + strategy.comb_sums(in_combs)
+                sums, moved = (_sums(strategy, groups, in_combs, is_moved) for is_moved in (False, True))
             if is_fluid_3d(population.order):
                 self.particles.append(FluidCrossSection(population, sums, bounds.modulus, self.optics))
             else:
-                self.particles.append(ParticleCrossSection(population, sums, bounds.modulus, count))
+                self.particles.append(ParticleCrossSection(population, sums, moved, bounds.modulus, count))
         base_cost = _PIXEL_COST + self.optics.cost + self.roughness.cost
         self.cost = base_cost + sum(section.cost for section in self.particles)
 
@@ -106,6 +106,12 @@ class Model:
         of_particles = [program for section in self.particles for program in section.programs(self.double)]
         of_waves = [programs.WAVES, programs.COMBS] if self.optics.combs else [programs.WAVES]
         return [programs.RAYS, *of_waves, *of_particles, *self.roughness.programs(), *self.response.programs()]
+
+
+def _sums(strategy: Strategy, cut: list[Fragments], in_combs: list[Fragments], is_moved: bool) -> list[AmplitudeSum]:
+    """Of the bodies that have been moved to their displaced heights, or of the others."""
+    cut, in_combs = ([group for group in groups if group.bodies.is_moved == is_moved] for groups in (cut, in_combs))
+    return strategy.sums(cut) + strategy.comb_sums(in_combs)
 
 
 def _has_clear_film(optics: OpticalStack, scatters: NDArray[np.bool_]) -> bool:

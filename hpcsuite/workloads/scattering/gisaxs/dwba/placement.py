@@ -18,6 +18,7 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.direct_sum import (
     direct_cost,
 )
 from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import QBounds
+from hpcsuite.workloads.scattering.gisaxs.sample.displacements import reach_of, with_moved_bodies
 from hpcsuite.workloads.scattering.gisaxs.sample.geometry import MAX_SMALL_MESH, Instances, Surface
 from hpcsuite.workloads.scattering.gisaxs.sample.interface_cuts import (
     Fragments,
@@ -29,7 +30,6 @@ from hpcsuite.workloads.scattering.gisaxs.sample.layers import Stack
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Population
 
 _BLOCK_PHASE = 40  # q_z times half the height of a block of a lattice's planes
-_DISPLACEMENT_SIGMAS = 5  # a window also holds the heights to which a lattice's sites may be displaced
 _MAX_BLOCKS = 200_000
 _MAX_CLIPPED_TRIANGLES = 5e7  # over all slices and tilts of a mesh
 _SLOT_COST = 60
@@ -68,15 +68,24 @@ class Placement:
     double: bool
     band: float  # the largest q_z of a comb
     max_heights: Floats  # [layer]: of a body in a comb. With 0 there are no combs
+    is_averaged: bool
 
     def place(self, populations: Sequence[Population]) -> tuple[list[Placed], list[Comb]]:
         # 1. Find the bodies that gain by a comb, and keep them if the gain pays for the combs.
+        populations = list(populations)
         candidates = []
-        for i, population in enumerate(populations if self.max_heights.any() else ()):
-            with under_key(population.key):
-                found = [self._candidate((i, j), each, population) for j, each in enumerate(population.bodies)]
-            candidates += [candidate for candidate in found if candidate]
+        for i, population in enumerate(populations):
+            populations[i] = self._displaced(population, self.layers)
+            found = self._candidates(i, populations[i])
+            in_combs = {candidate.place[1] for candidate in found}
+            left = (each for j, each in enumerate(populations[i].bodies) if j not in in_combs)
+            if any(self._needs_comb(each, population) for each in left):
+                populations[i] = self._displaced(populations[i])
+                found = self._candidates(i, populations[i])
+            candidates += found
         combs, chosen = self._combs(candidates) if candidates else ([], {})
+        if not chosen:
+            populations = list(map(self._displaced, populations))
 
         # 2. Cut them at the layers, and all others at the slices.
         result = []
@@ -90,6 +99,20 @@ class Placement:
                         placed.cut.extend(self._cut(bodies, self.slices, population.lattice))
             result.append(placed)
         return result, combs
+
+    def _displaced(self, population: Population, interfaces: Stack | None = None) -> Population:
+        return with_moved_bodies(population, self.band, interfaces) if self.is_averaged else population
+
+    def _needs_comb(self, bodies: Instances, population: Population) -> bool:
+        """A factor on its terms cannot displace a fragment, since a slice's waves hold only within that slice."""
+        return self.is_averaged and population.position_variance > 0 and not bodies.is_moved
+
+    def _candidates(self, number: int, population: Population) -> list[_Candidate]:
+        if not self.max_heights.any():
+            return []
+        with under_key(population.key):
+            found = [self._candidate((number, j), each, population) for j, each in enumerate(population.bodies)]
+        return [candidate for candidate in found if candidate]
 
     def _cut(self, bodies: Instances, stack: Stack, lattice: Floats) -> list[Fragments]:
         max_q = math.hypot(self.bounds.in_plane, self.bounds.z)
@@ -111,11 +134,12 @@ class Placement:
         slack = 1e-6 * (highs - lows)
         stacks = self.slices, self.layers
         counts, uncut = (each.layers_at(lows + slack) - each.layers_at(highs - slack) + 1 for each in stacks)
-        if bodies.shape == "voxels" or (counts == uncut).all():
+        needs_comb = self._needs_comb(bodies, population)
+        if bodies.shape == "voxels" or ((counts == uncut).all() and not needs_comb):
             return None
         blocks = _in_blocks(bodies, lattice, 2 * _BLOCK_PHASE / self.band)
         rows, layers, lows, highs = overlaps(self.layers, *height_range(blocks, lattice))
-        reach = _DISPLACEMENT_SIGMAS * math.sqrt(population.position_variance)
+        reach = reach_of(population) if needs_comb else 0
         lows, highs = lows - reach, highs + reach
         if (highs - lows > np.minimum(self.max_heights[layers], self._max_window)).any():
             return None
@@ -126,6 +150,7 @@ class Placement:
         # Along all but one of the vectors that rise, a slice cuts every repeat of a lattice.
         rising = np.where(lattice[:, 2] != 0, bodies.repeats, 1)
         cut_cost = self._cut_cost(bodies, counts) * float((rising.prod(1) / rising.max(1)).mean())
+        cut_cost = math.inf if needs_comb else cut_cost
         if cut_cost <= pair_cost * pairs.sum():
             return None
         return _Candidate(place, blocks, rows, layers, lows, highs, pair_cost, cut_cost)

@@ -79,7 +79,8 @@ class Sample:
             max_heights = _MAX_UPWARD_DECAY / np.maximum(self.attenuation[layers.materials], 1e-30)
         double = self._settings.precision == "double"
         band = math.hypot(bounds.z, self._band)
-        return Placement(layers, self.stack, bounds, double, band, max_heights).place(self.populations)
+        placement = Placement(layers, self.stack, bounds, double, band, max_heights, self.is_averaged)
+        return placement.place(self.populations)
 
     def optics(self, is_wanted: NDArray[np.bool_], combs: Sequence[Comb] = ()) -> OpticalStack:
         """The stack with the particles averaged in, if they are, and a slot for each layer that is wanted."""
@@ -101,7 +102,8 @@ class Sample:
     ) -> None:
         """Slices the stack. `strengths` is k^2 (n^2 - 1), [wavelength, material]."""
         settings = self._settings
-        filling = Filling(self.populations, stack, strengths.shape[1])
+        refracted_q = math.hypot(self.bounds.z, 2 * self.critical_k)
+        filling = Filling(self.populations, stack, strengths.shape[1], refracted_q)
         filling.check()
 
         # 1. Find how fast waves may fade in the averaged layers, at the wavelengths where each material is densest.
@@ -122,7 +124,7 @@ class Sample:
 
         # 3. Otherwise follow the profile.
         if len(self._uncut_stack) > len(stack):
-            filling = Filling(self.populations, self._uncut_stack, strengths.shape[1])
+            filling = Filling(self.populations, self._uncut_stack, strengths.shape[1], refracted_q)
         tolerance = _CURVE_TOLERANCE
         if not isinstance(settings.detector, Specular):
             # Under a steep beam all of an image is faint, and the weak reflected waves meet the form factor's peak.

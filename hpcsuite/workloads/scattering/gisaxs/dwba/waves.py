@@ -207,5 +207,5 @@ class BlockState:
 
     def arguments(self) -> dict[str, Any]:
         """The fields of the BlockState in kernels/parts.h."""
-        lattice = self.cached("no lattice", np.zeros((4, 3))) if self.lattice is None else self.lattice
+        lattice = self.cached("no lattice", np.zeros(13)) if self.lattice is None else self.lattice
         return {"waves": self.waves, "slds": self.slds, "lattice": lattice, **self.in_plane_arguments()}

@@ -58,7 +58,7 @@ INLINE C geometric_sum(W re, W im, double count) {
 
 // Of the sites of a 3D lattice: a Gaussian one that is averaged over, and a fixed one along z.
 struct Displacement {
-  double variance, shift;
+  double variance, vertical_variance, shift;
   double max_decay;  // beyond this Im q_z, a displaced particle would leave the layer in which its waves hold
 
   INLINE bool is_none() const { return variance == 0 && shift == 0; }
@@ -66,8 +66,9 @@ struct Displacement {
   // The mean of exp(i q.u). With no shift it is the Debye-Waller factor.
   INLINE C factor(const InPlane& plane, C qz) const {
     qz.im = min_lanes(max_lanes(qz.im, splat<V>(-max_decay)), splat<V>(max_decay));
-    C squared = qz * qz + C{narrowed<real>(plane.x * plane.x + plane.y * plane.y), V{}};
-    return exp_i(wrapped(plus_i(qz * splat<V>(shift), squared * splat<V>(variance / 2))));
+    C exponent = qz * qz * splat<V>(vertical_variance / 2);
+    exponent.re += narrowed<real>(plane.x * plane.x + plane.y * plane.y) * (real)(variance / 2);
+    return exp_i(wrapped(plus_i(qz * splat<V>(shift), exponent)));
   }
 };
 

@@ -10,6 +10,7 @@ import numpy as np
 from hpcsuite.job import SettingError
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, Indices, under_key
+from hpcsuite.workloads.scattering.gisaxs.sample.displacements import at_shifts, displacement_rule
 from hpcsuite.workloads.scattering.gisaxs.sample.geometry import HOST_IS_LAYER, Instances
 from hpcsuite.workloads.scattering.gisaxs.sample.height_profiles import steps_of, volume_below
 from hpcsuite.workloads.scattering.gisaxs.sample.interface_cuts import height_range
@@ -44,10 +45,10 @@ class Grid(NamedTuple):
 class Filling:
     """`stack` has the layers in which the particles lie. Errors have keys relative to the job."""
 
-    def __init__(self, populations: Sequence[Population], stack: Stack, materials: int) -> None:
+    def __init__(self, populations: Sequence[Population], stack: Stack, materials: int, max_q: float) -> None:
         self.stack = stack
         self._materials = materials
-        self._parts = [part for population in populations for part in _parts_of(population)]
+        self._parts = [part for population in populations for part in _parts_of(population, max_q)]
         self._lows, self._highs = np.concatenate([part.bodies.heights for part in self._parts], 1)
         volumes = np.concatenate([part.counts * part.bodies.volumes() for part in self._parts])
         volumes = np.abs(volumes) + 1e-300
@@ -137,13 +138,15 @@ class Filling:
         return fractions
 
 
-def _parts_of(population: Population) -> Iterator[_Part]:
+def _parts_of(population: Population, max_q: float) -> Iterator[_Part]:
     if population.approximation == Approximation.VARIANCE:
         return  # another population counts the same particles
+    shifts, weights = displacement_rule(population, max_q, is_cut=True)
     for bodies in population.bodies:
         counts = population.density * population.weights[bodies.variants] * bodies.factors
         if population.lattice.any():
             bodies, counts = _without_repeats(bodies, counts, population.lattice)
+            bodies, counts = at_shifts(bodies, shifts), np.outer(counts, weights).ravel()
         yield _Part(population.key, bodies, counts)
 
 

@@ -189,6 +189,7 @@ class Instances:
     polyhedron's range of triangles, and then the shares of a large one's height that are cut off below and above."""
     factors: Floats  # [body]: these multiply the amplitudes
     repeats: Floats  # [body, 3]: how often it is repeated along each vector of a 3D lattice
+    is_moved: bool = False  # whether the heights already include the displacements of that lattice's sites
 
     def __len__(self) -> int:
         return len(self.variants)

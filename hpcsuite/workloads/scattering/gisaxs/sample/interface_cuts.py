@@ -56,7 +56,7 @@ def cut_at_interfaces(
         bodies = bodies[upright]
 
     # 2. What lies within one layer stays whole.
-    bodies, top_layers, layer_counts = _split_lattices(bodies, stack, lattice)
+    bodies, top_layers, layer_counts = split_lattices(bodies, stack, lattice)
     is_whole = layer_counts == 1
     if is_whole.all():
         yield Fragments(bodies, top_layers)
@@ -106,10 +106,16 @@ def _layers_spanned(stack: Stack, lows: Floats, highs: Floats) -> tuple[Indices,
     return top_layers, stack.layers_at(lows + slack) - top_layers + 1
 
 
-def _split_lattices(bodies: Instances, stack: Stack, lattice: Floats) -> tuple[Instances, Indices, Indices]:
-    """Halves each block of repeats until it lies in one layer or is one plane of sites. Also gives its layers."""
+def split_lattices(
+    bodies: Instances, stack: Stack, lattice: Floats, margin: float = 0
+) -> tuple[Instances, Indices, Indices]:
+    """Halves each block of repeats until it lies in one layer or is one plane of sites. Also gives its layers.
+
+    A block counts as reaching `margin` farther up and down.
+    """
     while len(bodies):
-        top_layers, layer_counts = _layers_spanned(stack, *height_range(bodies, lattice))
+        lows, highs = height_range(bodies, lattice)
+        top_layers, layer_counts = _layers_spanned(stack, lows - margin, highs + margin)
         rises = (bodies.repeats - 1) * np.abs(lattice[:, 2])
         split = np.flatnonzero((layer_counts > 1) & rises.any(1))
         if not len(split):

@@ -59,6 +59,11 @@ class Population:
         """Of the displacements that the amplitudes include. Those of an order in the plane are part of its S."""
         return self.order.position_variance if isinstance(self.order, Lattice3D) else 0.0
 
+    @property
+    def vertical_variance(self) -> float:
+        """That along z, of the bodies that are not moved already."""
+        return 0.0 if all(bodies.is_moved for bodies in self.bodies) else self.position_variance
+
     def closings(self) -> Floats:
         """For the last variant of each class, 1 over the class's weight, and 0 for the others."""
         classes = np.zeros(len(self.weights), np.intp) if self.classes is None else self.classes

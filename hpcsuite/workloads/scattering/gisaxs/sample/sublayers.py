@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, check_limit, under_key
+from hpcsuite.workloads.scattering.gisaxs.sample.displacements import reach_of
 from hpcsuite.workloads.scattering.gisaxs.sample.interface_cuts import height_range, overlaps
 from hpcsuite.workloads.scattering.gisaxs.sample.layers import MAX_LAYERS, Stack
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Population
@@ -24,9 +25,11 @@ def add_sublayers(
     lows, highs = np.full(len(stack), np.inf), np.full(len(stack), -np.inf)
     tallest = np.zeros(len(stack))
     for population in populations:
+        reach = reach_of(population) if min_count else 0  # slices hold the displaced sites too
         for bodies in population.bodies:
+            low, high = height_range(bodies, population.lattice)
             with under_key(population.key):
-                _, layers, low, high = overlaps(stack, *height_range(bodies, population.lattice))
+                _, layers, low, high = overlaps(stack, low - reach, high + reach)
             np.minimum.at(lows, layers, low)
             np.maximum.at(highs, layers, high)
             np.maximum.at(tallest, layers, high - low)
