@@ -53,8 +53,17 @@ WAVES = _program("waves")
 COMBS = _program("combs")
 CURVES = _program("curves")
 ROUGHNESS = _program("roughness")
-ROUGHNESS_ORDERS = _program("roughness_orders").define(BLOCK=ORDERS_PER_BLOCK)
-BATCHED_ROUGHNESS = _program("batched/roughness").define(BLOCK=ORDERS_PER_BLOCK)
+GRADED_WAVES = _program("graded_waves")
+
+
+@cache
+def roughness_orders(graded: bool) -> Program:
+    return _program("roughness_orders").define(BLOCK=ORDERS_PER_BLOCK, GRADED=int(graded))
+
+
+@cache
+def batched_roughness(graded: bool) -> Program:
+    return _program("batched/roughness").define(BLOCK=ORDERS_PER_BLOCK, GRADED=int(graded))
 
 
 @cache
@@ -138,8 +147,8 @@ def kernels() -> list[Kernels]:
         COMBS,
         CURVES,
         ROUGHNESS,
-        ROUGHNESS_ORDERS,
-        BATCHED_ROUGHNESS,
+        GRADED_WAVES,
+        *(program(graded) for program in (roughness_orders, batched_roughness) for graded in (False, True)),
         *map(structure_factor, _FORMULAS),
     ]
     for double in (False, True):

@@ -70,7 +70,8 @@ class Experiment:
 
     def cross_section(self):
         z = abs(self.kz[:, :-1]).max() + abs(self.kz[:, -1]).max()
-        return RoughnessCrossSection(self.interfaces(), SimpleNamespace(z=z, in_plane=np.hypot(*self.q[:2]).max()))
+        bounds = SimpleNamespace(z=z, in_plane=np.hypot(*self.q[:2]).max())
+        return RoughnessCrossSection(self.interfaces(), bounds, profile=None)
 
     def computed(self, backend, already=0.0):
         count = self.q.shape[1]
@@ -84,7 +85,7 @@ class Experiment:
         rays = Rays(count, pitch, backend.upload(padded(self.q)), backend.upload(padded(self.sines)))
         total = backend.upload(np.full(pitch, already))
         roughness = pickle.loads(pickle.dumps(self.cross_section()))
-        roughness.add(Workspace(backend, 1 << 28), rays, waves, backend.upload(self.slds[::-1]), total)
+        roughness.add(Workspace(backend, 1 << 28), rays, waves, None, backend.upload(self.slds[::-1]), total)
         return backend.download(total)[:count]
 
     def spectrum(self, layer):

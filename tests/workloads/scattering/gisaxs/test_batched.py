@@ -168,6 +168,10 @@ APPROXIMATE = {
                                                  for each in (GOLD, POLYMER)]}, {"material": SILICON}],
         ranges={"layers.1.layers.0.thickness": (2, 5), "layers.1.layers.1.diffuse.vertical_correlation": (2, 50)},
     ),
+    "very rough gold": of_particles(
+        layers=[*film(12, roughness=2)[:2], {"material": GOLD, "roughness": 2, "diffuse": DIFFUSE}], **DEFAULTS,
+        ranges={"layers.2.roughness": (1, 4), "layers.1.thickness": (8, 20)},
+    ),
     "spheres on a rough floor": of_particles(
         gold(SPHERE, z=-12), structure={"density": 4e-4, "order": CHAIN | {"kappa": 2}}, **DEFAULTS,
         layers=[*film(12, roughness=1, diffuse=DIFFUSE)[:2], {"material": SILICON, "roughness": 2, "diffuse": DIFFUSE}],
@@ -292,7 +296,7 @@ def test_an_image_depends_on_neither_its_batch_nor_the_budget(name, backend):
     [
         (gold(SPHERE), DENSE, "P.shape.radius", (12, 13)),
         (gold(CONE, **spread("gaussian", sigma=0.3)), {}, "P.shape.height", (6.5, 10.5)),
-        (gold(SPHERE), {"layers": film(30, roughness=9, diffuse=DIFFUSE)}, "layers.1.roughness", (9, 16)),
+        (gold(SPHERE), {"layers": film(30, roughness=9, diffuse=DIFFUSE)}, "layers.1.roughness", (9, 20)),
     ],
 )
 def test_a_search_ends_where_the_plain_model_does(particle, keys, key, ends, backend):

@@ -177,7 +177,7 @@ def many_spectra(count):
     ("layers", "phrase"),
     [
         ([surface(jobs.GOLD, 6)], r"layers\[1\].roughness is 6 nm, but .* Nevot-Croce factors hold only up to 5.1 nm"),
-        ([surface(jobs.SILICON, 9, hurst=1)], r"layers\[1\].roughness is 9 nm, but .* holds only up to 8.21 nm"),
+        ([surface(jobs.SILICON, 13, hurst=1)], r"layers\[1\].roughness is 13 nm, but .* hold only up to 12.6 nm"),
         ([surface({"delta": 1e-12, "beta": 0}, 900, hurst=1)], "roughness times q_z reaches more than 1,000"),
         ([*many_spectra(33), {"material": jobs.GOLD}], "more than 32 different pairs of hurst and lateral_correlation"),
         ([*many_spectra(1), surface(jobs.GOLD, 1, first_order=True)], r"layers\[1\].diffuse.first_order must be true"),
@@ -191,7 +191,7 @@ def test_refusals(layers, phrase):
 def test_a_warning_depends_on_the_contrast_and_not_on_the_thickness():
     def run(material):
         layers = [jobs.VACUUM, surface(material, 2, hurst=1) | {"thickness": 0.5}, surface(jobs.SILICON, 2)]
-        return jobs.image(jobs.job(layers=layers))
+        return jobs.image(jobs.job(jobs.gold(jobs.CYLINDER), layers=layers))
 
     with warnings.catch_warnings(action="error"):
         run(jobs.POLYMER)

@@ -1,6 +1,7 @@
 """The samples of a batch on the device, and the counts that they send along a block of rays."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hpcsuite.workloads.scattering.gisaxs.batched.pieces import Samples
 from hpcsuite.workloads.scattering.gisaxs.batched.roughness import RoughInterfaces
 from hpcsuite.workloads.scattering.gisaxs.batched.variants import gauss_rules
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
+from hpcsuite.workloads.scattering.gisaxs.dwba.graded_waves import EDGE_BYTES, graded_waves
 from hpcsuite.workloads.scattering.gisaxs.dwba.height_spectra import FIRST_LOG_Q, LOG_Q_STEP
 from hpcsuite.workloads.scattering.gisaxs.dwba.waves import SLOT_BYTES
 from hpcsuite.workloads.scattering.gisaxs.instrument.pixels import Rays
@@ -60,6 +62,10 @@ class DeviceSamples:
             self._members, self._kinds = map(upload, rough.tables(layers, samples.stacks, layer_table[..., 2]))
             self._order_rows = len(self._kinds[0]) * len(rough.blocks) * programs.ORDERS_PER_BLOCK
             self.level_bytes += 8 * self._count * self._order_rows
+        if rough.node_count:
+            self._edges = rough.edges(samples.stacks)
+            self._nodes = upload(self._edges.nodes)
+            self.level_bytes += EDGE_BYTES * self._count * self._edges.count
 
     def average(self, volumes: Array) -> Array:
         """Adds the particles to their slices. Gives the share of each that they fill, [candidate, layer]."""
@@ -89,7 +95,7 @@ class DeviceSamples:
         if len(self._row_pieces):
             self._add_particles(waves, self._count * rows * width, block)
         if self._rough:
-            self._add_roughness(waves, self._count * rows * width, block)
+            self._add_roughness(waves, sines, self._count * rows * width, block)
 
     def _add_particles(self, waves: Array, ray_count: int, block: dict[str, Any]) -> None:
         backend = self._backend
@@ -120,9 +126,26 @@ class DeviceSamples:
             orders.powders[number % len(orders.powders)].at(self._workspace, own, values[number])
         return values
 
-    def _add_roughness(self, waves: Array, ray_count: int, block: dict[str, Any]) -> None:
+    @cached_property
+    def _steps(self) -> Array:
+        """Of the mean profiles, once the particles are averaged in."""
+        return self._edges.steps(self._backend, self._layers, self._stacks["heights"], self._stacks["counts"])
+
+    def _graded(self, waves: Array, sines: Array) -> dict[str, Any]:
+        """The kernel's arguments for the waves of the mean profiles, or arrays that stand in for them."""
+        backend, rough = self._backend, self._rough
+        if not rough.node_count:
+            return {"values": waves, "edge_count": 0, "nodes": self._stacks["counts"], "weights": waves}
+        return {
+            "values": graded_waves(backend, self._steps, self._wavenumbers, sines, transmits=False),
+            "edge_count": self._edges.count,
+            "nodes": self._nodes,
+            "weights": self._workspace.cache.get((rough, "weights"), lambda: backend.upload(rough.weights)),
+        }
+
+    def _add_roughness(self, waves: Array, sines: Array, ray_count: int, block: dict[str, Any]) -> None:
         backend = self._backend
-        module = backend.module(programs.BATCHED_ROUGHNESS)
+        module = backend.module(programs.batched_roughness(bool(self._rough.node_count)))
         rough, cache, pitch, lanes = self._rough, self._workspace.cache, block["pitch"], backend.lanes(np.float64)
         kind_count = self._kinds.shape[1]
         strengths = backend.empty([self._count, self._order_rows, pitch], np.float64)
@@ -131,7 +154,7 @@ class DeviceSamples:
             "sum_pairs", self._count * kind_count * pitch // lanes, **shared, members=self._members,
             member_count=len(rough), blocks=cache.get((rough, "blocks"), lambda: backend.upload(rough.blocks)),
             layers=self._layers, room=self._room, wavenumbers=self._wavenumbers, waves=waves, pitch=pitch,
-            strengths=strengths, grain=32,
+            **self._graded(waves, sines), node_count=rough.node_count, strengths=strengths, grain=32,
         )  # fmt: skip
         module.launch(
             "add_roughness", ray_count // lanes, **shared, **block, strengths=strengths,

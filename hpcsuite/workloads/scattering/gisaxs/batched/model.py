@@ -54,9 +54,10 @@ class BatchedModel:
         self._is_averaged = bool(settings.structures) and (settings.averaging is None or bool(settings.averaging))
         self._max_in_plane = _Q_MARGIN * grids.max_wavenumber * grids.max_in_plane
         max_upward = math.hypot(grids.max_wavenumber * grids.max_upward, _DENSE_CRITICAL_Q)
-        self._rough = RoughInterfaces(ends.under("layers"), self._max_in_plane, max_upward)
         self._kind = list(AXIS_NAMES).index(settings.detector.type)
         self._materials = Materials(2 * math.pi / grids.fixed[0].wavenumbers, settings.beam.radiation)
+        wavenumber = float(grids.fixed[0].wavenumbers[0])
+        self._rough = RoughInterfaces(ends.under("layers"), self._materials, wavenumber, self._max_in_plane, max_upward)
         samples = self._samples(start, grids.fixed[0].wavenumbers, self._materials, double=False)
         self._formulas = [orders.formula for orders in samples.orders]
         self.is_exact = grids.is_exact and samples.is_exact and not self._rough
@@ -74,8 +75,7 @@ class BatchedModel:
     def programs(self, double: bool) -> list[Program]:
         sections = [programs.batched_sections(formula, double, bool(self._meshes)) for formula in self._formulas]
         sections += [programs.batched_projection(double)] if self._meshes else []
-        roughness = [programs.BATCHED_ROUGHNESS] if self._rough else []
-        return [programs.BATCHED_RAYS, programs.batched_profiles(double), *sections, *roughness]
+        return [programs.BATCHED_RAYS, programs.batched_profiles(double), *sections, *self._rough.programs()]
 
     def bytes_per_candidate(self) -> int:
         """Of its image, and its sums over the columns."""

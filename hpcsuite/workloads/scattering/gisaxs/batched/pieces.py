@@ -61,7 +61,7 @@ def samples_of(
 ) -> Samples:
     """`reach` is that outside the sample, and `max_in_plane` bounds it for any values."""
     stacks = Stacks.of(job.under("layers"), materials)
-    is_valid = stacks.is_valid(job.under("layers"), wavenumbers)
+    is_valid = stacks.is_valid(wavenumbers)
     is_left = job.full(False)
     orders, tables = [], [np.empty((_IS_OUTER + 1, 0))]
     is_exact = not is_averaged

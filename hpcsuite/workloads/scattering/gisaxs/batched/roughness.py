@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcsuite.backend import Program
 from hpcsuite.job.places import Steps
+from hpcsuite.workloads.scattering.gisaxs import programs
 from hpcsuite.workloads.scattering.gisaxs.batched.batch import Batch, NotBatchedError, table_of
-from hpcsuite.workloads.scattering.gisaxs.batched.stacks import Stacks, places_of
+from hpcsuite.workloads.scattering.gisaxs.batched.stacks import Materials, Stacks, places_of
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
 from hpcsuite.workloads.scattering.gisaxs.dwba import height_spectra
+from hpcsuite.workloads.scattering.gisaxs.dwba.graded_waves import MAX_LOCAL_PHASE, Edges, node_count, order_weights
 from hpcsuite.workloads.scattering.gisaxs.dwba.roughness_orders import NO_CORRELATION, OrderGrid
 
 _MAX_PHASE = 30  # the largest roughness times q_z
@@ -29,7 +32,9 @@ class _Kind(NamedTuple):
 class RoughInterfaces:
     """The spectra are tabulated once, for all of the fit's ranges."""
 
-    def __init__(self, ends: Batch, max_in_plane: float, max_upward: float) -> None:
+    def __init__(
+        self, ends: Batch, materials: Materials, wavenumber: float, max_in_plane: float, max_upward: float
+    ) -> None:
         """`ends` has the layers at the least and at the greatest values. The bounds on q are in 1/nm."""
         self._places = places_of(ends.settings)[1:]
         layers = [ends.under(*place) for place in self._places]
@@ -37,6 +42,7 @@ class RoughInterfaces:
             n for n, layer in enumerate(layers) if layer.settings.diffuse and np.any(layer.values.roughness)
         ]
         self._kinds: list[_Kind] = []
+        self.node_count = 0  # across each rough interface, if the waves are those of the mean profile
         if not self._interfaces:
             return
         rough = [layers[number] for number in self._interfaces]
@@ -61,6 +67,25 @@ class RoughInterfaces:
             tables += [grid.log_spectra(height_spectra.Correlation(each, each, 1.0)) for each in hursts.tolist()]
         self.blocks = grid.blocks
         self.spectra = np.ascontiguousarray(np.swapaxes(tables, 2, 3))
+
+        # The largest contrast at an interface may pair one layer's least value with the other's greatest.
+        stacks = Stacks.of(ends, materials)
+        sigmas = stacks.roughness.max(0)
+        steps = np.abs(stacks.susceptibilities[:, None, 1:] - stacks.susceptibilities[:, :-1]).max((0, 1))
+        self._rough = np.flatnonzero(sigmas)
+        if not (wavenumber * np.sqrt(steps) * sigmas <= MAX_LOCAL_PHASE).all():
+            if max_upward * sigmas.max() > _MAX_PHASE:
+                raise NotBatchedError
+            self.node_count = node_count(max_upward * sigmas.max())
+            self.weights = order_weights(self.blocks, self.node_count)
+
+    def programs(self) -> list[Program]:
+        if self.node_count:
+            return [programs.batched_roughness(True), programs.GRADED_WAVES]
+        return [programs.batched_roughness(False)] if self else []
+
+    def edges(self, stacks: Stacks) -> Edges:
+        return Edges.of(stacks.heights, stacks.roughness, stacks.interfaces[:, self._rough], self.node_count)
 
     def __len__(self) -> int:
         return len(self._interfaces)

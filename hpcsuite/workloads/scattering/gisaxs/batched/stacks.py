@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hpcsuite.job.places import Steps
 from hpcsuite.workloads.scattering.gisaxs.batched.batch import Batch, Mask, NotBatchedError
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, Indices
-from hpcsuite.workloads.scattering.gisaxs.sample.layers import MAX_DIFFUSE_PHASE, MAX_NEVOT_CROCE_PHASE, Repeat
+from hpcsuite.workloads.scattering.gisaxs.sample.layers import MAX_NEVOT_CROCE_PHASE, Repeat
 from hpcsuite.workloads.scattering.gisaxs.sample.materials import (
     Material,
     OpticalConstants,
@@ -66,12 +66,10 @@ class Stacks(NamedTuple):
         interfaces = np.tile(np.arange(len(roughness)), (layers.count, 1))
         return cls(stacked, -np.cumsum(thicknesses, 0).T, np.transpose(roughness), interfaces)
 
-    def is_valid(self, layers: Batch, wavenumbers: Floats) -> Mask:
+    def is_valid(self, wavenumbers: Floats) -> Mask:
         """As `check_roughness`."""
         critical_k = wavenumbers[:, None] * np.sqrt(abs(np.diff(self.susceptibilities)))
-        is_diffuse = [bool(layers.under(*place).settings.diffuse) for place in places_of(layers.settings)[1:]]
-        limits = np.where(is_diffuse, MAX_DIFFUSE_PHASE, MAX_NEVOT_CROCE_PHASE)
-        return np.asarray((self.roughness * critical_k <= limits).all(1))
+        return np.asarray((self.roughness * critical_k <= MAX_NEVOT_CROCE_PHASE).all(1))
 
     def sliced(self, lows: Floats, highs: Floats, count: int) -> "Stacks":
         """With so many even slices between each candidate's two heights."""

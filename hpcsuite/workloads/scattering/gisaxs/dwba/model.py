@@ -16,6 +16,7 @@ from hpcsuite.workloads.scattering.gisaxs.dwba.cross_section import (
 )
 from hpcsuite.workloads.scattering.gisaxs.dwba.direct_sum import QUADRATURE_SHAPES
 from hpcsuite.workloads.scattering.gisaxs.dwba.fluid import FluidCrossSection
+from hpcsuite.workloads.scattering.gisaxs.dwba.graded_waves import MeanProfile
 from hpcsuite.workloads.scattering.gisaxs.dwba.roughness import RoughnessCrossSection, rough_interfaces
 from hpcsuite.workloads.scattering.gisaxs.dwba.sample import Sample
 from hpcsuite.workloads.scattering.gisaxs.dwba.slices import SlicedSum
@@ -67,7 +68,8 @@ class Model:
         is_wanted = np.zeros(len(stack), bool)
         is_wanted[np.concatenate([rough, rough + 1, *(group.layers for each in placed for group in each.cut)])] = True
         self.optics = sample.optics(is_wanted, combs)
-        self.roughness = RoughnessCrossSection(rough_interfaces(self.optics, rough), bounds)
+        profile = MeanProfile(self.optics, bounds.z) if MeanProfile.is_needed(self.optics, scan.wavelengths) else None
+        self.roughness = RoughnessCrossSection(rough_interfaces(self.optics, rough), bounds, profile)
 
         # 3. Choose the precision of the amplitudes. The result may still be stored in single precision.
         counts = [powder_orientations(population, bounds) for population, _ in cut]

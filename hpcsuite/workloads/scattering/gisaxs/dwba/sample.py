@@ -52,6 +52,8 @@ class Sample:
         self._susceptibilities = table.susceptibilities()
         self.keeps_index = np.array(table.keeps_index)
         self.warnings = [] if settings.transmission else check_roughness(settings.layers, table, scan.wavelengths)
+        if _is_diffuse_alone(settings, stack):
+            self.warnings = []
 
         # What each material adds to kz^2, relative to each medium that a wave can enter from.
         k = 2 * math.pi / scan.wavelengths[:, None] / scan.divergence.min_wavelength_ratio
@@ -137,6 +139,13 @@ class Sample:
         self.max_decay = min(self.max_decay, decays.max(where=self._fractions.any(1), initial=0))
         if not settings.transmission:  # a comb has the reflected waves too
             self._band = band
+
+
+def _is_diffuse_alone(settings: Settings, stack: Stack) -> bool:
+    """Whether all that is seen is diffuse scattering to all orders, which does without the Nevot-Croce factors."""
+    if settings.structures or isinstance(settings.detector, Specular) or settings.detector.specular_spot:
+        return False
+    return not any(each and each.first_order for each in stack.diffuse)
 
 
 def _is_steep(scan: Scan) -> bool:

@@ -35,7 +35,8 @@ _KEPT_PARTS = 16
 def ray_bytes(model: Model) -> int:
     """The device memory for one ray, with the amplitude of one variant."""
     of_particles = max((section.ray_bytes for section in model.particles), default=0)
-    return _RAY_BYTES + SLOT_BYTES * model.optics.slot_count + 16 + of_particles
+    of_roughness = model.roughness.profile.ray_bytes if model.roughness.profile else 0
+    return _RAY_BYTES + SLOT_BYTES * model.optics.slot_count + 16 + of_particles + of_roughness
 
 
 class Renderer:
@@ -108,7 +109,9 @@ class Renderer:
         batch_size = max(1, self._amplitude_bytes // (rays.pitch * (16 if model.double else 8)))
         for section in model.particles:
             section.add(state, batch_size, total)
-        model.roughness.add(workspace, rays, waves, slot_slds, total)
+        light = exposure.optics, frame.wavelength_index, exposure.beamlet.wavelength
+        graded = model.roughness.profile.waves(workspace, *light, rays.sines) if model.roughness.profile else None
+        model.roughness.add(workspace, rays, waves, graded, slot_slds, total)
 
         backend = workspace.backend
         module = backend.module(programs.RAYS)

@@ -2,10 +2,11 @@
 #include "roughness_orders.h"
 
 // An item is LANES<double> rays. `spectra` is [table][block][column][BLOCK], the logarithm of each order's weighted
-// spectrum.
+// spectrum. `values`, `nodes` and `weights` are those of GradedWaves, and are read only if GRADED.
 KERNEL(add_orders, const double* q, i64 pitch, const double* waves, const Complex<double>* slds,
        const double* members, const double* sums, i32 sum_count, const double* blocks, i32 block_count,
-       const double* spectra, i32 columns, double first_log_q, double log_q_step, double* total) {
+       const double* spectra, i32 columns, double first_log_q, double log_q_step, const double* values,
+       i32 edge_count, const i32* nodes, const double* weights, i32 node_count, double* total) {
   FOR_EACH(i) {
     i64 column = i * L;
     Values q_squared = squared_modulus(load_lanes(q + column)) + squared_modulus(load_lanes(q + pitch + column));
@@ -24,7 +25,9 @@ KERNEL(add_orders, const double* q, i64 pitch, const double* waves, const Comple
         Values pairs[BLOCK] = {};
         const Member* listed = (const Member*)members;
         auto sld = [&](i64 slot) { return slds[slot]; };
-        add_pairs(listed + (i32)sum.begin, listed + (i32)sum.end, block, waves, pitch, column, sld, largest, pairs);
+        const GradedWaves graded{values, nodes, weights + (i64)b * node_count * BLOCK, edge_count, node_count};
+        add_pairs(listed + (i32)sum.begin, listed + (i32)sum.end, block, graded, waves, pitch, column, sld, largest,
+                  pairs);
 
         // 2. Weigh each order with its spectrum. A ray's result does not depend on what its neighbours need.
         Values logarithms[BLOCK] = {};

@@ -113,28 +113,87 @@ INLINE void interpolate(const double* table, i32 columns, Values place, Values (
 // Whether the block's orders matter where |sigma q_z|^2 is `largest`, as last_order says in Python.
 INLINE auto reaches(Values largest, const Block& block) { return largest + 7 * square_root(largest) + 3 >= block.first; }
 
-// Adds the pairs of these interfaces in each of a block's orders, and raises `largest`. `sld` gives that of a slot.
-// Correlations multiply from one interface to the next, so one running sum holds all the sources above.
-template <class Sld>
-INLINE void add_pairs(const Member* begin, const Member* end, const Block& block, const double* waves, i64 pitch,
-                      i64 column, Sld sld, Values& largest, Values (&pairs)[BLOCK]) {
-  const i32 first = (i32)block.first, stride = (i32)block.stride;
-  Amplitudes sources[BLOCK] = {};
-  for (const Member* member = begin; member < end; member++) {
-    const Member& here = *member;
+// An interface's amplitude in each order of a block, from plane waves. It raises `largest`, as `reaches` takes it.
+struct LocalOrders {
+  Terms along, against;
+
+  INLINE static LocalOrders of(const Member& here, const Block& block, const double* waves, i64 pitch, i64 column,
+                               Amplitudes strength, Values& largest) {
     auto in = local_wave(waves + pitch - 1, pitch, here, [](const double* at) { return splat<Values>(*at); });
     auto out = local_wave(waves + column, pitch, here, [](const double* at) { return load_lanes(at); });
-    Complex<double> step = (sld((i64)here.slot_below) - sld((i64)here.slot_above)) * here.sigma;
-    Amplitudes strength{splat<Values>(step.re), splat<Values>(step.im)};
     Amplitudes rising = in.rising * strength, falling = in.falling * strength;
     Values sigma = splat<Values>(here.sigma);
     Amplitudes p_along = (in.kz + out.kz) * sigma, p_against = (in.kz - out.kz) * sigma;
     largest = max_lanes(largest, max_lanes(squared_modulus(p_along), squared_modulus(p_against)));
-    Terms along(p_along, rising * out.rising, falling * out.falling, first, stride);
-    Terms against(p_against, rising * out.falling, falling * out.rising, first, stride);
+    const i32 first = (i32)block.first, stride = (i32)block.stride;
+    return {Terms(p_along, rising * out.rising, falling * out.falling, first, stride),
+            Terms(p_against, rising * out.falling, falling * out.rising, first, stride)};
+  }
+
+  INLINE Amplitudes take(int) { return along.take() + against.take(); }
+};
+
+// One stack's waves from graded_waves.cu. nodes[slot above an interface][count] are the edges across its heights, and
+// weights[count][BLOCK] are those of one block.
+struct GradedWaves {
+  const double* values;
+  const i32* nodes;
+  const double* weights;
+  i32 edge_count, count;
+};
+
+// The same from the exact waves of the mean profile: their product's Hermite coefficients, by Mehler's expansion.
+struct GradedOrders {
+  Amplitudes sums[BLOCK], strength;
+
+  INLINE static GradedOrders of(const Member& here, const GradedWaves& graded, const double* waves, i64 pitch,
+                                i64 column, Amplitudes strength, Values& largest) {
+    GradedOrders orders{{}, strength};
+    const i32* nodes = graded.nodes + (i64)here.slot_above * graded.count;
+    const double* entering = graded.values + first_edge(pitch - 1, graded.edge_count);
+    const double* leaving = graded.values + first_edge(column, graded.edge_count);
+    for (i32 node = 0; node < graded.count; node++) {
+      const double *in = entering + 2 * TILE * nodes[node], *out = leaving + 2 * TILE * nodes[node];
+      const Amplitudes product = Amplitudes{splat<Values>(in[0]), splat<Values>(in[TILE])} *
+                                 Amplitudes{load_lanes(out), load_lanes(out + TILE)};
+      UNROLL for (int n = 0; n < BLOCK; n++)
+        orders.sums[n] = orders.sums[n] + product * splat<Values>(graded.weights[node * BLOCK + n]);
+    }
+    Values in_squared{}, out_squared{};  // the larger |kz|^2 of the two layers
+    UNROLL for (int side = 0; side < 2; side++) {
+      const double* kz = waves + ((i64)(side ? here.slot_below : here.slot_above) * WAVE_FIELDS + KZ) * pitch;
+      const Complex<double> in{kz[pitch - 1], kz[2 * pitch - 1]};
+      const Amplitudes out{load_lanes(kz + column), load_lanes(kz + pitch + column)};
+      in_squared = max_lanes(in_squared, splat<Values>(squared_modulus(in)));
+      out_squared = max_lanes(out_squared, squared_modulus(out));
+    }
+    const Values phase = (square_root(in_squared) + square_root(out_squared)) * here.sigma;
+    largest = max_lanes(largest, phase * phase);
+    return orders;
+  }
+
+  INLINE Amplitudes take(int n) { return sums[n] * strength; }
+};
+
+// Adds the pairs of these interfaces in each of a block's orders, and raises `largest`. `sld` gives that of a slot.
+// Correlations multiply from one interface to the next, so one running sum holds all the sources above.
+template <class Sld>
+INLINE void add_pairs(const Member* begin, const Member* end, const Block& block, const GradedWaves& graded,
+                      const double* waves, i64 pitch, i64 column, Sld sld, Values& largest, Values (&pairs)[BLOCK]) {
+  const i32 first = (i32)block.first, stride = (i32)block.stride;
+  Amplitudes sources[BLOCK] = {};
+  for (const Member* member = begin; member < end; member++) {
+    const Member& here = *member;
+    Complex<double> step = (sld((i64)here.slot_below) - sld((i64)here.slot_above)) * here.sigma;
+    Amplitudes strength{splat<Values>(step.re), splat<Values>(step.im)};
+#if GRADED
+    auto orders = GradedOrders::of(here, graded, waves, pitch, column, strength, largest);
+#else
+    auto orders = LocalOrders::of(here, block, waves, pitch, column, strength, largest);
+#endif
     double correlation = MATH(exp)(-here.decay * (first + 1)), fading = MATH(exp)(-here.decay * stride);
     UNROLL for (int n = 0; n < BLOCK; n++) {
-      Amplitudes amplitude = along.take() + against.take(), source = amplitude * splat<Values>(here.is_source);
+      Amplitudes amplitude = orders.take(n), source = amplitude * splat<Values>(here.is_source);
       Amplitudes partners = sources[n] + sources[n] + source;
       pairs[n] += (amplitude.re * partners.re + amplitude.im * partners.im) * here.is_target;
       sources[n] = (sources[n] + source) * splat<Values>(correlation);

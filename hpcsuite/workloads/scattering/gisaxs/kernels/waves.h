@@ -8,3 +8,8 @@
 #include "trigonometry.h"
 
 constexpr int WAVE_FIELDS = 6, KZ = 0, DOWN = 2, UP = 4;
+
+// The waves of graded_waves.cu are values[pitch / TILE][edge][2][TILE], so that a ray's edges lie close together.
+constexpr int TILE = 16;
+
+INLINE i64 first_edge(i64 column, i32 edge_count) { return column / TILE * edge_count * 2 * TILE + column % TILE; }

@@ -17,7 +17,7 @@ from hpcsuite.workloads.scattering.shapes.settings import MAX_LENGTH, Size
 
 MAX_LAYERS = 100_000
 # Limits on an interface's roughness times its critical kz. Past the last, a reflectivity can exceed 1.
-_MAX_ACCURATE_PHASE, MAX_DIFFUSE_PHASE, MAX_NEVOT_CROCE_PHASE = 0.5, 1.3, 2.0
+_MAX_ACCURATE_PHASE, MAX_NEVOT_CROCE_PHASE = 0.5, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,12 +77,10 @@ def check_roughness(layers: Sequence[Layer | Repeat], table: MaterialTable, wave
     for above, key in dict.fromkeys(pairwise(key for key, _ in _flattened(layers, "layers"))):
         layer = listed[key]
         critical_k = math.sqrt(np.abs(shifts[:, materials[key]] - shifts[:, materials[above]]).max())
-        has_all_orders = layer.diffuse and not layer.diffuse.first_order
-        model = "diffuse scattering holds" if has_all_orders else "the Nevot-Croce factors hold"
-        limit = MAX_DIFFUSE_PHASE if has_all_orders else MAX_NEVOT_CROCE_PHASE
-        given = f"is {layer.roughness:g} nm, but between these two materials {model}"
-        if layer.roughness * critical_k > limit:
-            cause = f"{given} only up to {limit / critical_k:.3g} nm; describe a wider transition as several layers"
+        given = f"is {layer.roughness:g} nm, but between these two materials the Nevot-Croce factors hold"
+        if layer.roughness * critical_k > MAX_NEVOT_CROCE_PHASE:
+            limit = MAX_NEVOT_CROCE_PHASE / critical_k
+            cause = f"{given} only up to {limit:.3g} nm; describe a wider transition as several layers"
             raise SettingError(f"{key}.roughness", cause)
         if layer.roughness * critical_k > _MAX_ACCURATE_PHASE:
             cause = f"{given} well only up to {_MAX_ACCURATE_PHASE / critical_k:.3g} nm near the critical angle"

@@ -9,8 +9,10 @@ struct Kind { double begin, end, table, share, log_length; };
 constexpr int LAYER_FIELDS = 6;
 
 // strengths[candidate][kind][block][BLOCK][pitch] gets the sums over the pairs, or 0 for orders that are not needed.
+// If GRADED, each candidate has `values` at `edge_count` edges, and `nodes` for `room` slots, as in GradedWaves.
 KERNEL(sum_pairs, const double* members, i32 member_count, const double* kinds, i32 kind_count, const double* blocks,
        i32 block_count, const double* layers, i32 room, const double* wavenumbers, const double* waves, i64 pitch,
+       const double* values, i32 edge_count, const i32* nodes, const double* weights, i32 node_count,
        double* strengths) {
   FOR_EACH(item) {
     const i64 number = item / (pitch / L), column = item % (pitch / L) * L, candidate = number / kind_count;
@@ -25,9 +27,11 @@ KERNEL(sum_pairs, const double* members, i32 member_count, const double* kinds, 
       const Block& block = ((const Block*)blocks)[b];
       const auto is_needed = reaches(largest, block);
       Values pairs[BLOCK] = {};
+      const GradedWaves graded{values + candidate * edge_count * 2 * pitch, nodes + candidate * room * node_count,
+                               weights + (i64)b * node_count * BLOCK, edge_count, node_count};
       if (!all_lanes(!is_needed))
-        add_pairs(own + (i32)kind.begin, own + (i32)kind.end, block, waves + candidate * room * WAVE_FIELDS * pitch,
-                  pitch, column, sld, largest, pairs);
+        add_pairs(own + (i32)kind.begin, own + (i32)kind.end, block, graded,
+                  waves + candidate * room * WAVE_FIELDS * pitch, pitch, column, sld, largest, pairs);
       double* to = strengths + (number * block_count + b) * BLOCK * pitch + column;
       UNROLL for (int n = 0; n < BLOCK; n++) store_lanes(to + n * pitch, is_needed ? pairs[n] : Values{});
     }
