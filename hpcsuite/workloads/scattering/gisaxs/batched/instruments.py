@@ -83,7 +83,7 @@ class Instruments:
             directions,
             beam_axes[:, :, 1],
             beam_axes[:, :, 2],
-            table_of(count, *own.polarization, self._k, photons / sines, area),
+            table_of(count, *own.polarization, self._k, photons / sines, area, left, width * detector.integrate),
             *(edges[:, axis, None] + edges[:, 2 + axis, None] * positions[axis] for axis in (0, 1)),
         ]
         return np.ascontiguousarray(np.hstack(fields))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hpcsuite.backend import Array, Backend
 from hpcsuite.framework.tiling import round_up
@@ -72,13 +72,13 @@ class PixelGrid:
         """[3, rows, columns], at positions from the outer edges. Those off the Ewald sphere get its rim's."""
         if not self._may_leave_sphere:
             return np.array([self.direction(axis, frame, rows - 0.5, columns - 0.5) for axis in range(3)])
-        up, aside = np.broadcast_arrays(*self._sines(frame, rows - 0.5, columns - 0.5))
+        up, aside = np.broadcast_arrays(*self.sines(frame, rows - 0.5, columns - 0.5))
         exits = np.array([np.sqrt(np.maximum(1 - aside**2 - up**2, 0)), aside, up])
-        return np.tensordot(self._detector_axes(frame), exits / np.maximum(np.hypot(aside, up), 1), 1)
+        return np.tensordot(self.detector_axes(frame), exits / np.maximum(np.hypot(aside, up), 1), 1)
 
     def position_of(self, frame: Frame, direction: Floats) -> Floats:
         """The row and the column that a ray meets, in pixels from the outer edges. NaN is behind the detector."""
-        axes = self._detector_axes(frame)
+        axes = self.detector_axes(frame)
         x, y, z = ray = direction @ axes
         if isinstance(self.detector, Angular):
             point = np.degrees([math.asin(min(max(z, -1), 1)), math.atan2(y, x)])
@@ -91,16 +91,6 @@ class PixelGrid:
             point = self._plane[:0:-1] @ (ray / (inverse_distance if inverse_distance > 0 else np.nan) - self._plane[0])
         return np.array([(at - bins.min) / bins.step for at, bins in zip(point, self.bins, strict=True)])
 
-    def meets_rim(self, axis: int, frame: Frame, starts: Floats, widths: Floats) -> NDArray[np.bool_] | bool:
-        """Whether the Ewald sphere ends within each of these bands of a grid in q."""
-        if not self._may_leave_sphere:
-            return False
-        ends = np.append(starts, starts + widths) - 0.5
-        lines = np.linspace(-0.5, self.shape[1 - axis] - 0.5, _COARSE_SAMPLES)
-        is_off = np.isnan(self.direction(0, frame, *((ends, lines) if axis == 0 else (lines, ends))))
-        counts = is_off.sum(1 - axis).reshape(2, -1).sum(0)
-        return np.asarray((counts > 0) & (counts < 2 * len(lines)))
-
     @property
     def _may_leave_sphere(self) -> bool:
         return isinstance(self.detector, QGrid)
@@ -109,14 +99,14 @@ class PixelGrid:
         """The component of k_f / k along one of the laboratory's axes, [rows, columns]. NaN is off the Ewald sphere."""
         # Terms of a row or a column alone are added first, so that few operations span the image.
         up, aside = self.centres(0, rows)[:, None], self.centres(1, columns)
-        axes = self._detector_axes(frame)
+        axes = self.detector_axes(frame)
         x, y, z = axes[axis]
         if isinstance(self.detector, Angular):
             alpha, phi = np.radians(up), np.radians(aside)
             values: Floats = np.cos(alpha) * (x * np.cos(phi) + y * np.sin(phi))
             values += z * np.sin(alpha)
         elif isinstance(self.detector, QGrid):
-            up, aside = self._sines(frame, rows, columns)
+            up, aside = self.sines(frame, rows, columns)
             squared = 1 - aside**2 - up**2
             values = x * np.sqrt(np.where(squared > 0, squared, np.nan)) + y * aside + z * up
         else:
@@ -149,7 +139,7 @@ class PixelGrid:
 
     def geometry(self, positions: tuple[Floats, Floats], frame: Frame, beamlet: Beamlet) -> Floats:
         """The Geometry of kernels/rays.h, and after it the rows and the columns of a grid."""
-        axes = self._detector_axes(frame)
+        axes = self.detector_axes(frame)
         scale, offset = 1.0, 0.0
         if isinstance(self.detector, Angular):
             scale = math.pi / 180
@@ -165,7 +155,7 @@ class PixelGrid:
             beamlet.direction,
             (frame.to_sample @ frame.beam_axes).T[1:].ravel(),
             (*beamlet.polarization, 2 * math.pi / beamlet.wavelength, beamlet.photons / -beamlet.direction[2]),
-            (height * scale * columns.step,),
+            (height * scale * columns.step, scale * columns.min, scale * columns.step * self.detector.integrate),
             scale * (rows.min + positions[0] * rows.step) + offset,
             scale * (columns.min + positions[1] * columns.step),
         ]
@@ -183,13 +173,13 @@ class PixelGrid:
             gap = math.sqrt(max((np.diff(exits, axis=axis) ** 2).sum(0).max() for axis in (1, 2)))
         return exits.reshape(3, -1), gap
 
-    def _sines(self, frame: Frame, rows: Positions, columns: Positions) -> tuple[Floats, Floats]:
+    def sines(self, frame: Frame, rows: Positions, columns: Positions) -> tuple[Floats, Floats]:
         """For a grid in q, k_f / k along the detector's z, [rows, 1], and along its y, [columns]."""
         inverse_k = frame.wavelength / (2 * math.pi)
-        of_beam = self._detector_axes(frame)[:, 2] @ frame.beam_axes[:, 0]
+        of_beam = self.detector_axes(frame)[:, 2] @ frame.beam_axes[:, 0]
         return self.centres(0, rows)[:, None] * inverse_k + of_beam, self.centres(1, columns) * inverse_k
 
-    def _detector_axes(self, frame: Frame) -> Floats:
+    def detector_axes(self, frame: Frame) -> Floats:
         return frame.beam_axes if self.transmission or isinstance(self.detector, Flat) else np.eye(3)
 
 

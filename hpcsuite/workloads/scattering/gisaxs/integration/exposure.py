@@ -23,6 +23,7 @@ from hpcsuite.workloads.scattering.gisaxs.integration.pixel_rules import (
     blurring_rules,
     integrating_rule,
 )
+from hpcsuite.workloads.scattering.gisaxs.integration.rim import Rim
 from hpcsuite.workloads.scattering.gisaxs.integration.wave_rates import WAVE_SIGMAS, WaveRates
 from hpcsuite.workloads.scattering.gisaxs.quadrature import (
     ALIASING_MARGIN,
@@ -37,7 +38,8 @@ _LINES, _WIDE_LINES = 5, 33  # across the detector, along which the phases are f
 _MIN_BANDED_SIDE = 200
 _WIDE_ANGLE = 0.2  # radians
 _GEOMETRY_PHASE = 4  # per radian: the solid angle and the polarization
-_EDGE_PHASE = 40  # for a pixel at the rim of the Ewald sphere
+_RIM_POINTS = 256
+_MAX_RIM_WAVE_PHASE = 200  # for a pixel, where the rim is the horizon: the nodes crowd towards it anyway
 _HORIZON_WIDTH = {False: 1e-7, True: 1e-5}  # by whether the stack reflects, which makes the step there a kink
 _MAX_DIRECT_PHASE = 6
 _MAX_EXIT_PHASE = 250  # a resonance that crosses a pixel's edge is only a step, which this resolves to 0.5%
@@ -85,6 +87,7 @@ class Monochromatic:
         self._ratio = 1 + deviation * self._divergence.wavelength
         self._k = 2 * math.pi / frame.wavelength / self._ratio
         self.optics = model.optics_at(self._ratio)
+        self._rim = Rim.of(model.pixels, frame, model.response.halo)
 
     def exposures(self, pixels: tuple[range, range], weight: float) -> Iterator[Exposure]:
         for (alpha, first, rows), (phi, second, columns) in itertools.product(*map(self._along, (0, 1), pixels)):
@@ -121,7 +124,9 @@ class Monochromatic:
         if self._model.pixels.detector.integrate:
             phases_of = partial(self._pixel_phases, axis, self._blurs((1, 0)))
             grid = self._model.pixels
-            rule = integrating_rule(pixels, phases_of, grid.has_stencil(axis), grid.shape[axis] > _MIN_BANDED_SIDE)
+            breaks = self._rim.breaks() if self._rim and axis == 0 else None
+            in_bands = grid.shape[axis] > _MIN_BANDED_SIDE
+            rule = integrating_rule(pixels, phases_of, grid.has_stencil(axis), in_bands, breaks)
         else:
             rule = AxisRule.centres(pixels)
         return [(deviation, weight, rule) for deviation, weight in np.transpose(plan).tolist()]
@@ -170,7 +175,7 @@ class Monochromatic:
         return Rule(nodes, weights * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi))
 
     def _cheaper_shift(self, axis: int, direct_count: int) -> _Shift | None:
-        if not self._model.pixels.detector.integrate or (axis == 0 and self._waves.reflects):
+        if not self._model.pixels.detector.integrate or self._rim or (axis == 0 and self._waves.reflects):
             return None
         # 1. Find the shift that best undoes the beam's step, and the beamlets that interpolate what is left.
         q, min_q = self._cells
@@ -265,14 +270,27 @@ class Monochromatic:
         rises = abs(steps[2]) / self._k
         if rises.any():
             sines = lows[2] / self._k + self._beam[2], highs[2] / self._k + self._beam[2]
-            phases += self._fineness * np.maximum(rises[:, :-1], rises[:, 1:]) * self._wave_rates(*sines)
+            of_waves = np.maximum(rises[:, :-1], rises[:, 1:]) * self._wave_rates(*sines)
+            if self._rim and self._model.pixels.transmission and self._beam[2] < -1 + 1e-12:
+                of_waves = np.minimum(of_waves, _MAX_RIM_WAVE_PHASE * widths[:, None])
+            phases += self._fineness * of_waves
             # No stencil may reach across the horizon, even if that lies between two pixels.
             meets_horizon = (sines[0] * sines[1] < 1e-15) & (rises[:, 1:] > _HORIZON_WIDTH[False])
             phases += MAX_STENCIL_PHASE * widths[:, None] * meets_horizon
         phases = phases.max(1) + _GEOMETRY_PHASE * self._model.pixels.angle_across(axis, self._frame) * widths
-        return np.asarray(
-            phases + _EDGE_PHASE * widths * self._model.pixels.meets_rim(axis, self._frame, starts, widths)
-        )
+        if self._rim:
+            phases += self._rim.phases(axis, starts, widths, self._rim_phase)
+        return np.asarray(phases)
+
+    @cached_property
+    def _rim_phase(self) -> float:
+        """Per radian by which a ray turns towards the rim of the Ewald sphere."""
+        axes = self._frame.to_sample @ self._model.pixels.detector_axes(self._frame)
+        angles = np.linspace(0, 2 * math.pi, _RIM_POINTS + 1)
+        q = self._k * (axes[:, 1:] @ [np.cos(angles), np.sin(angles)] - self._beam[:, None])[..., None]
+        min_q = self._min_q(np.minimum(q[:, :-1], q[:, 1:]), np.maximum(q[:, :-1], q[:, 1:]))
+        phases = self._bandwidth.phases(self._k * axes[:, 0, None, None], min_q)
+        return self._fineness * float(phases.max()) + _GEOMETRY_PHASE
 
     def _wave_rates(self, lows: Floats, highs: Floats) -> Floats:
         rates = self._waves.between(lows, highs)

@@ -75,8 +75,13 @@ class AxisRule:
         return range(self.first, self.first + len(self.starts) - 1)
 
 
-def integrating_rule(pixels: range, phases_of: PhasesOf, has_stencil: bool, in_bands: bool) -> AxisRule:
-    """A smooth run of pixels needs only their centres. Any other pixel has Gauss-Legendre nodes of its own."""
+def integrating_rule(
+    pixels: range, phases_of: PhasesOf, has_stencil: bool, in_bands: bool, breaks: Floats | None = None
+) -> AxisRule:
+    """A smooth run of pixels needs only their centres. Any other pixel has Gauss-Legendre nodes of its own.
+
+    The latter are divided at the `breaks`, which are positions where the integrand has a kink.
+    """
     margin = STENCIL_RADIUS if has_stencil else 0
     edges = np.arange(pixels.start - margin, pixels.stop + margin, dtype=float)
     all_phases = _banded_phases(edges, phases_of) if in_bands else phases_of(edges, np.ones(len(edges)))
@@ -87,7 +92,10 @@ def integrating_rule(pixels: range, phases_of: PhasesOf, has_stencil: bool, in_b
         nearby = np.lib.stride_tricks.sliding_window_view(all_phases, len(_STENCIL)).max(1)
         is_smooth = (nearby < MAX_STENCIL_PHASE) & (phases >= FLAT_PHASE)
     smooth, others = np.flatnonzero(is_smooth), np.flatnonzero(~is_smooth)
-    own, own_counts = adaptive_rule(edges[others], np.ones(len(others)), phases[others], phases_of)
+    if breaks is None or not len(others):
+        own, own_counts = adaptive_rule(edges[others], np.ones(len(others)), phases[others], phases_of)
+    else:
+        own, own_counts = _broken_rule(edges[others], breaks, phases_of)
 
     counts = np.full(len(pixels), len(_STENCIL))
     counts[others] = own_counts
@@ -99,6 +107,15 @@ def integrating_rule(pixels: range, phases_of: PhasesOf, has_stencil: bool, in_b
     positions[terms], weights[terms] = own
     distinct, nodes = np.unique(positions, return_inverse=True)
     return AxisRule(pixels.start, distinct, starts, nodes, weights)
+
+
+def _broken_rule(edges: Floats, breaks: Floats, phases_of: PhasesOf) -> tuple[Rule, Indices]:
+    """Like `adaptive_rule` for the pixels that start at these edges, but no panel reaches across a break."""
+    starts = np.union1d(edges, breaks[np.isin(np.floor(breaks), edges)])
+    owners = np.floor(starts)
+    widths = np.minimum(np.append(starts[1:], np.inf), owners + 1) - starts
+    rule, counts = adaptive_rule(starts, widths, phases_of(starts, widths), phases_of)
+    return rule, np.bincount(edges.searchsorted(owners), counts).astype(np.intp)
 
 
 def _banded_phases(edges: Floats, phases_of: PhasesOf) -> Floats:

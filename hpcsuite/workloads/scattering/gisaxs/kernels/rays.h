@@ -9,10 +9,29 @@ struct Geometry {
   Triple<double> on_beam, across, upward;  // of a flat detector
   Triple<double> beam, horizontal, vertical;  // along the sample's axes
   double horizontal_fraction, vertical_fraction, k, flux;
-  double pixel_area;  // the rows and then the columns follow: in radians, in units of k, or in mm
+  double pixel_area, first_edge;  // that of the columns
+  double column_width;  // 0 unless the pixels are integrated. The rows and then the columns follow: in radians, in units of k, or in mm
 };
 
 struct Pixel { Triple<V> direction; V solid_angle; };
+
+// Within a pixel's width of the rim of the Ewald sphere, a ray's place in its pixel stands for that share of the angle
+// which the pixel spans along its row. That leaves out what is off the sphere, and the pole of the solid angle.
+INLINE void follow_rim(const Geometry& geometry, Pixel& pixel) {
+  const double width = geometry.column_width;
+  for (int k = 0; k < L; k++) {
+    const double up = lane(pixel.direction.z, k), place = (lane(pixel.direction.y, k) - geometry.first_edge) / width;
+    const double column = MATH(floor)(place), left = geometry.first_edge + column * width, right = left + width;
+    const double radius = MATH(sqrt)(maximum(1 - up * up, 0.0));
+    if (radius == 0 || maximum(-left, right) + width < radius) continue;
+    const double first = MATH(asin)(minimum(maximum(left / radius, -1.0), 1.0));
+    const double span = MATH(asin)(minimum(maximum(right / radius, -1.0), 1.0)) - first;
+    const double angle = first + (place - column) * span;
+    set_lane(pixel.direction.x, k, radius * MATH(cos)(angle));
+    set_lane(pixel.direction.y, k, radius * MATH(sin)(angle));
+    set_lane(pixel.solid_angle, k, geometry.pixel_area * span / width);
+  }
+}
 
 INLINE Pixel pixel_at(const Geometry& geometry, int kind, V up, V aside) {
   const double size = geometry.pixel_area;
@@ -23,7 +42,12 @@ INLINE Pixel pixel_at(const Geometry& geometry, int kind, V up, V aside) {
   if (kind == Q_GRID) {
     V squared = 1 - up * up - aside * aside;
     V forward = square_root(max_lanes(squared, splat<V>(1e-100)));
-    return {{forward, aside, up}, squared > 0 ? size / forward : V{}};
+    Pixel pixel{{forward, aside, up}, squared > 0 ? size / forward : V{}};
+    const V margin = splat<V>(2 * geometry.column_width), outer = magnitude(aside) + margin;
+    const V inner = max_lanes(magnitude(aside) - margin, V{});
+    auto is_near = (outer * outer + up * up > 1) & (inner * inner + up * up < 1);
+    if (geometry.column_width > 0 && !all_lanes(!is_near)) follow_rim(geometry, pixel);
+    return pixel;
   }
   Triple<double> start = geometry.on_beam, a = geometry.across, b = geometry.upward;
   Triple<V> point{start.x + aside * a.x + up * b.x, aside * a.y + up * b.y, aside * a.z + up * b.z};
