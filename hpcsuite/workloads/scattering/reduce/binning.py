@@ -11,6 +11,7 @@ from hpcsuite.backend import Array, Backend
 from hpcsuite.numerics import ceil_div
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Beam
 from hpcsuite.workloads.scattering.reduce import programs
+from hpcsuite.workloads.scattering.reduce.coverage import BandPixels
 from hpcsuite.workloads.scattering.reduce.geometry import Geometry
 from hpcsuite.workloads.scattering.reduce.settings import COORDINATES, Settings
 from hpcsuite.workloads.scattering.reduce.views import View
@@ -26,6 +27,7 @@ class Batch(NamedTuple):
     variances: Array
     limits: Array
     scales: Array
+    gains: Array
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Pixels:
     geometry: Geometry
     weights: NDArray[np.float32]
     dark: NDArray[np.float32] | None
+    dark_count: int  # of the images whose mean it is
 
 
 def weigh(host: Backend, settings: Settings, geometry: Geometry, weights: NDArray[np.float32]) -> None:
@@ -71,6 +74,7 @@ class BinTable:
             "locate", len(bins), plane=plane, columns=bins.shape[1], incident=incident, k=geometry.k,
             weights=pixels.weights, **axes, bins=bins, positions=positions, grain=_ROW_GRAIN,
         )  # fmt: skip
+        self.band = BandPixels(geometry, view, alpha_i, bins, pixels.weights) if view.strips else None
 
         # 2. Sort the pixels by bin.
         counts = np.zeros(self._slices * width, np.int32)
@@ -88,10 +92,11 @@ class BinTable:
         weights = np.zeros(self.entries + 1, np.float32)
         module.launch("fill_table", 1, **layout, pixel_weights=pixels.weights, pixels=indices, weights=weights)
 
-        self._table = {
+        self._table: dict[str, Any] = {
             "starts": backend.upload(starts),
             "pixels": backend.upload(indices),
             "weights": backend.upload(weights),
+            "dark_share": 1 / pixels.dark_count,
         }
         for name, image in (("darks", pixels.dark), ("positions", positions if view.is_cut else None)):
             self._table[f"has_{name}"] = int(image is not None)

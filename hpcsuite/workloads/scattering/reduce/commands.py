@@ -11,7 +11,9 @@ from hpcsuite.io.suffixes import COMPRESSED, PICTURES
 from hpcsuite.messages import quoted
 from hpcsuite.workloads.scattering.gisaxs.commands import beam_position_keys
 
-_PLAIN_KEYS = ("dataset", "flip", "array_origin", "mask", "dark", "flat", "per_second", "subtracted", "keep_hot_pixels")
+_PLAIN_KEYS = (
+    "dataset", "flip", "array_origin", "mask", "dark", "flat", "gain", "per_second", "subtracted", "keep_hot_pixels",
+)  # fmt: skip
 _GEOMETRY_KEYS = ("poni", "distance", "pixel_size")
 _BEAM_KEYS = ("wavelength", "energy", "polarization")
 _MAP_AXES = ("qy", "qr", "qz")
@@ -56,6 +58,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--dark", metavar="FILE", help="is subtracted from each frame")
     add("--flat", metavar="FILE", help="the pixels' relative efficiencies")
     add("--monitor", metavar="NUMBER", help="divides the frames: one, a list A,B,..., or a header's entry")
+    add("--gain", metavar="NUMBER", help="what one photon adds to a pixel's value; default: as each frame shows")
     add("--per-second", action="store_const", const=True, help="divide by the exposure time in each file")
     add("--polarization", metavar="KIND", help="horizontal, vertical, unpolarized or the horizontal fraction")
     add("--no-solid-angle", action="store_true", help="do not correct for the pixels' solid angles")

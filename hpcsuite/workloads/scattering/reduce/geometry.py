@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import Frame
@@ -49,11 +51,11 @@ class Geometry:
         rotation = frame.to_sample @ frame.beam_axes
         return self.plane @ rotation.T, self.k * rotation[:, 0]
 
-    def coordinate(self, name: Coordinate, alpha_i: float, rows: Floats, columns: Floats) -> Floats:
-        """[rows, columns], as kernels/tables.cpp computes it for every pixel."""
+    def coordinate(self, name: Coordinate, alpha_i: float, rows: NDArray[Any], columns: NDArray[Any]) -> Floats:
+        """At rows and columns that broadcast, as kernels/tables.cpp computes it for every pixel."""
         plane, incident = self.from_sample(alpha_i)
-        points = plane[0] + rows[:, None, None] * plane[1] + columns[:, None] * plane[2]
-        qx, qy, qz = np.moveaxis(self.k * points / np.linalg.norm(points, axis=2, keepdims=True) - incident, 2, 0)
+        points = plane[0] + rows[..., None] * plane[1] + columns[..., None] * plane[2]
+        qx, qy, qz = np.moveaxis(self.k * points / np.linalg.norm(points, axis=-1, keepdims=True) - incident, -1, 0)
         qr = np.copysign(np.hypot(qx, qy), qy)
         if name == "chi":
             return np.asarray(np.degrees(np.arctan2(qr, qz)))

@@ -148,6 +148,7 @@ class Settings:
     dark: InputArray | StoredImage | None = None
     flat: InputArray | StoredImage | None = None
     monitor: Positive | Annotated[tuple[Positive, ...], Count(at_least=1)] | Entry | None = None
+    gain: Positive | None = None  # what one photon adds to a value; or as each frame shows
     per_second: bool = False
     solid_angle: bool = True
     subtracted: bool | None = None

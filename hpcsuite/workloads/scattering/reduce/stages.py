@@ -26,10 +26,12 @@ from hpcsuite.workloads.scattering.reduce.plan import Plan
 from hpcsuite.workloads.scattering.reduce.views import View
 
 MASK = "reduce/mask"
+GAINS = "reduce/frames/gain"
 SURVEY = "survey"
 
 _BYTES_PER_PIXEL = 40  # the corrections, and what a table needs while it is made
 _BYTES_PER_ENTRY = 20  # of a table, with its padding
+_BYTES_PER_BAND_PIXEL = 100  # for a cut's coverage
 _BYTES_PER_FRAME_PIXEL = 12
 _MAX_LANES = 16  # a table has room for at least so many bins
 _MAX_BATCH_BYTES = 1 << 33  # of output, so that a launch counts its items in 32 bits
@@ -58,7 +60,8 @@ class Reduction:
     @property
     def output_bytes(self) -> int:
         """For one frame."""
-        return sum(4 * math.prod(view.shape) * len(view.arrays) for view in self.views)
+        coverage = sum((4 + view.strips.bins) * view.along.bins for view in self.views if view.strips)
+        return coverage + sum(4 * math.prod(view.shape) * len(view.arrays) for view in self.views)
 
     def memory(self, batch_size: int) -> int:
         pixels = math.prod(self.series.shape)
@@ -66,7 +69,8 @@ class Reduction:
             pixels * _share_of_pixels(view) * max(1, _MAX_LANES / math.prod(view.shape)) for view in self.views
         )
         per_frame = _BYTES_PER_FRAME_PIXEL * pixels + TILES_IN_FLIGHT * self.output_bytes
-        return int(_BYTES_PER_PIXEL * pixels + _BYTES_PER_ENTRY * entries + batch_size * per_frame)
+        bands = _BYTES_PER_BAND_PIXEL * pixels * sum(_share_of_pixels(view) for view in self.views if view.strips)
+        return int(_BYTES_PER_PIXEL * pixels + bands + _BYTES_PER_ENTRY * entries + batch_size * per_frame)
 
     def survey_stage(self) -> Stage:
         return Stage(
@@ -111,7 +115,8 @@ class Reduction:
         yield Tile(MASK, (0, 0), reasons)
 
         notes = {reason.name.lower(): int(np.count_nonzero(reasons == reason.value)) for reason in Reason}
-        notes |= {"has_counts": int(found.has_counts), "guesses_errors": int(found.guesses_errors)}
+        findings = "has_counts", "guesses_errors", "guesses_gain", "lacks_gain"
+        notes |= {name: int(getattr(found, name)) for name in findings}
         yield Chunk(SURVEY, np.empty(0), notes=notes)
 
 
@@ -145,7 +150,7 @@ class _Binner:
         dark = series.correction("dark")
         if dark is not None:
             weights[~np.isfinite(dark)] = 0
-        self._pixels = Pixels(reduction.geometry, weights, dark)
+        self._pixels = Pixels(reduction.geometry, weights, dark, series.dark_count)
         self._tables: list[BinTable] = []
         self._angle = math.nan
 
@@ -164,24 +169,32 @@ class _Binner:
             self._context.check_stop()
             block = range(start, min(start + self._batch_size, frames.stop))
             with self._context.reading():
-                limits = self._read(block)
+                limits, gains = self._read(block)
+            yield Tile(GAINS, (start,), gains)
             for angle, same in groupby(block, self._reduction.angles.__getitem__):
                 numbers = list(same)
                 part = slice(numbers[0] - start, numbers[-1] + 1 - start)
                 scales = self._reduction.scales[numbers].astype(np.float32)
                 variances = self._variances if self._has_counts else self._variances[part]
-                batch = Batch(*map(self._context.backend.upload, (self._values[part], variances, limits[part], scales)))
+                arrays = self._values[part], variances, limits[part], scales, gains[part]
+                batch = Batch(*map(self._context.backend.upload, arrays))
                 # The map comes last, so that it is written while the next frames are read.
                 for table in reversed(self._tables_at(float(angle))):
                     for name, values in zip(table.view.arrays, table.apply(batch), strict=True):
                         yield from self._tiles(name, numbers[0], values)
+                    found = table.band.measure(self._values[part], limits[part]) if table.band else []
+                    for name, values in zip(table.view.coverage_arrays, found, strict=True):
+                        yield from self._tiles(name, numbers[0], values)
 
-    def _read(self, block: range) -> NDArray[np.float32]:
+    def _read(self, block: range) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Gives the values at which the frames saturate, and their gains."""
+        gains = np.full(len(block), self._reduction.series.settings.gain or 1, np.float32)
         if self._has_counts:
-            return self._reader.read_counts(block, self._values[: len(block)])
+            return self._reader.read_counts(block, self._values[: len(block)]), gains
         for at, frame in enumerate(block):
-            self._values[at], self._variances[at], _, _ = self._reader.read_measured(frame)
-        return np.full(len(block), np.inf, np.float32)
+            measured = self._reader.read_measured(frame)
+            self._values[at], self._variances[at], gains[at] = measured.values, measured.variances, measured.gain.value
+        return np.full(len(block), np.inf, np.float32), gains
 
     def _tables_at(self, angle: float) -> list[BinTable]:
         if angle != self._angle:
@@ -191,7 +204,7 @@ class _Binner:
             self._angle = angle
         return self._tables
 
-    def _tiles(self, name: str, first: int, values: NDArray[np.float32]) -> Iterator[Tile]:
+    def _tiles(self, name: str, first: int, values: NDArray[Any]) -> Iterator[Tile]:
         limit = tile_bytes(self._context.budget)
         if values.ndim == 2 or values[0].nbytes <= limit:
             for part in even_ranges(len(values), max(1, limit // values[0].nbytes)):

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcsuite.job import SettingError
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, under_key
+from hpcsuite.workloads.scattering.gisaxs.instrument.coverage import STRIPS
 from hpcsuite.workloads.scattering.reduce.geometry import Geometry
 from hpcsuite.workloads.scattering.reduce.settings import ACROSS, MAX_BINS, UNITS, Coordinate, Cut, Map, Range, Settings
 
@@ -46,6 +47,7 @@ class View:
     across: Axis
     along: Axis
     has_errors: bool = True
+    strips: Axis | None = None  # of a cut that can be fitted: those in which its coverage is recorded
 
     @property
     def name(self) -> str:
@@ -63,6 +65,16 @@ class View:
     def arrays(self) -> list[str]:
         names = ["intensity", *["intensity_errors"] * self.has_errors, *["centroid"] * self.is_cut]
         return [f"{self.group}/{name}" for name in names]
+
+    @property
+    def coverage_arrays(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape for one frame, and the type."""
+        if not self.strips:
+            return {}
+        return {
+            f"{self.group}/spread": (self.shape, "float32"),
+            f"{self.group}/coverage": ((*self.shape, self.strips.bins), "uint8"),
+        }
 
 
 class _Extent(NamedTuple):
@@ -125,7 +137,10 @@ class ViewChooser:
         step = self._extent(along).pixel
         if along == "chi":
             step = max(_MIN_AZIMUTH_STEP, math.degrees(extent.pixel / ((band.start + band.end) / 2)))
-        return View(group, band, self._axis(along, cut, step))
+        strips = None
+        if across in ("qy", "qz"):
+            strips = Axis(across, band.start - extent.pixel / 2, (band.step + extent.pixel) / STRIPS, STRIPS)
+        return View(group, band, self._axis(along, cut, step), strips=strips)
 
     def _axis(self, name: Coordinate, given: Range, step: float) -> Axis:
         extent = self._extent(name)
@@ -158,12 +173,12 @@ class ViewChooser:
         )
         low, high, pixel = math.inf, -math.inf, 0.0
         for alpha_i in self._angles[1:]:
-            values = geometry.coordinate(name, alpha_i, rows, columns)
+            values = geometry.coordinate(name, alpha_i, rows[:, None], columns)
             low = min(low, values.min())
             high = max(high, values.max())
             # A box as large as a pixel's bounds holds a pixel's centre wherever it lies. q_r jumps at q_y = 0.
             size = np.abs if name == "qr" else np.asarray
-            moved = (geometry.coordinate(name, alpha_i, rows + up, columns + 1 - up) for up in (0, 1))
+            moved = (geometry.coordinate(name, alpha_i, rows[:, None] + up, columns + 1 - up) for up in (0, 1))
             spans = np.array([abs(size(each) - size(values)) for each in moved])
             pixel = max(pixel, spans.max() if name == "q" else spans.sum(0).max())  # a ring crosses many rows
         return _Extent(

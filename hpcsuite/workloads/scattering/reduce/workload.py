@@ -26,10 +26,15 @@ from hpcsuite.workloads.scattering.reduce.geometry import Geometry
 from hpcsuite.workloads.scattering.reduce.output.nexus import metadata_of
 from hpcsuite.workloads.scattering.reduce.plan import Plan, make_plan
 from hpcsuite.workloads.scattering.reduce.settings import UNITS, Entry, Settings, Sweep
-from hpcsuite.workloads.scattering.reduce.stages import MASK, SURVEY, Reduction
+from hpcsuite.workloads.scattering.reduce.stages import GAINS, MASK, SURVEY, Reduction
 from hpcsuite.workloads.scattering.reduce.views import Axis, ViewChooser
 
 _MAX_PIXELS = 1 << 30  # of a frame, whose indices have 32 bits
+_WARNINGS = {
+    "guesses_errors": "the frames have a background subtracted but no errors, so the error bars are estimates",
+    "guesses_gain": "the frames are not counts and have no errors, so the error bars come from the pixels' scatter",
+    "lacks_gain": "frames that have neither errors nor the noise of counts get no error bars; give their gain",
+}
 
 
 class Reduce(Workload[Settings, Plan]):
@@ -82,9 +87,11 @@ class Reduce(Workload[Settings, Plan]):
 
     def arrays(self, plan: Plan) -> dict[str, ArraySpec]:
         series = self._reduction.series
-        arrays = {MASK: ArraySpec(series.shape, "uint8")}
+        arrays = {MASK: ArraySpec(series.shape, "uint8"), GAINS: ArraySpec((len(series),), "float32")}
         for view in self._reduction.views:
             arrays |= dict.fromkeys(view.arrays, ArraySpec((len(series), *view.shape), "float32"))
+            for name, (shape, dtype) in view.coverage_arrays.items():
+                arrays[name] = ArraySpec((len(series), *shape), dtype)
         return arrays
 
     def preload(self, plan: Plan) -> list[Program]:
@@ -94,9 +101,7 @@ class Reduce(Workload[Settings, Plan]):
         yield self._reduction.survey_stage()
         notes = chunk_index.find(SURVEY, SURVEY)[0].notes
         left_out = [f"{notes[name]:,} {name}" for name in ("masked", "invalid", "uncorrectable", "hot") if notes[name]]
-        warnings = []
-        if notes["guesses_errors"]:
-            warnings.append("the frames have a background subtracted but no errors, so the error bars are estimates")
+        warnings = [text for finding, text in _WARNINGS.items() if notes[finding]]
         yield self._reduction.binning_stage(plan, notes, {"pixels left out": ", ".join(left_out) or "none"}, warnings)
         return lambda: metadata_of(self._reduction, notes)
 

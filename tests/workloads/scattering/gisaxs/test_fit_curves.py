@@ -412,7 +412,68 @@ def test_the_cuts_of_reduced_frames_are_fitted_as_they_are(tmp_path):
         hpcsuite.fit_model(both, backend="cpu", overrides={"beam.alpha_i": 0.2})
 
 
-@pytest.mark.filterwarnings("ignore:the model misses")  # a slanting band takes whole pixels, so its edges are jagged
+def masked_reduction(tmp_path, **keys):
+    """A gap runs along one band, and a beam stop covers a part of the other. The second frame loses more pixels."""
+    detector = {"type": "flat", "distance": 1000, "pixel_size": 0.25, "rows": 80, "columns": 120}
+    detector["beam_position"] = {"left": 20.3, "bottom": -8}
+    sample = islands(detector=detector)
+    sample["beam"] |= keys.get("beam", {})
+    image = hpcsuite.run(sample, backend="cpu")["intensity"]
+    frames = np.array([image, image])
+    frames[1, 28:33, 50:80] = frames[1, 40:55, 36:40] = -1
+    mask = np.zeros(image.shape, bool)
+    mask[20:26] = mask[:45, 44:52] = True
+    cuts = [{"qz": 0.75, "width": 0.2}, {"qy": 0.3, "width": 0.2}, {"qy": 0.3, "width": 0.2, "bins": 12}]
+    reduction = {"workload": "reduce", "frames": frames, "array_origin": "bottom", "detector": detector, "cuts": cuts}
+    reduction |= {"beam": {"wavelength": jobs.WAVELENGTH, "alpha_i": 0.3} | keys.get("beam", {}), "mask": mask}
+    return sample, hpcsuite.run(reduction | {"gain": 1, "map": False}, tmp_path / "cuts.h5", backend="cpu")
+
+
+def cut_model(sample, backend="cpu", **curve):
+    """In counts for a pixel of the masked reduction."""
+    fit = {"curves": curve, "parameters": {RADIUS: {"min": 2, "max": 9}}, "keep_outliers": True}
+    return unit_model(sample | {"fit": fit}, backend)([5]) * (0.25 / 1000) ** 2
+
+
+@pytest.mark.parametrize(("number", "tolerance"), [(0, 0.01), (1, 0.01), (2, 0.04)])
+def test_a_cuts_model_is_averaged_over_the_pixels_that_were_measured(tmp_path, backend_name, number, tolerance):
+    sample, reduced = masked_reduction(tmp_path)
+    name = f"cut_{number}"
+    for frame in (0, 1):
+        measured = reduced[f"{name}/intensity"][frame]
+        measured = measured[np.isfinite(measured)]
+        curve = {"file": str(tmp_path / "cuts.h5"), "data_set": name, "frame": frame}
+        model = cut_model(sample, backend_name, **curve)
+        np.testing.assert_allclose(model, measured, tolerance, 1e-4 * measured.max())
+    whole_band = {key: reduced.attributes(name)[key] for key in ("along", "at", "width")}
+    assert not np.allclose(cut_model(sample, **curve, cut=whole_band), measured, 0.1, 1e-3 * measured.max())
+
+
+def test_a_cut_as_text_keeps_its_coverage_when_rows_are_deleted(tmp_path):
+    sample, _ = masked_reduction(tmp_path)
+    succeed("export", "cuts.h5", "-o", "cuts.zip", cwd=tmp_path)
+    shutil.unpack_archive(tmp_path / "cuts.zip", tmp_path)
+    path = tmp_path / "cut_0_frame_1.txt"
+    lines = path.read_text().splitlines(keepends=True)
+    header, rows = ([line for line in lines if line.startswith("#") == wanted] for wanted in (True, False))
+    path.write_text("".join(header + rows[:9:-1]))
+    expected = cut_model(sample, file=str(tmp_path / "cuts.h5"), data_set="cut_0", frame=1)
+    np.testing.assert_allclose(cut_model(sample, file=str(path)), expected[10:], 1e-3)
+    path.write_text("".join([*header, *rows, "3 1 1"]))
+    with pytest.raises(InputError, match="has other points than its line of coverage"):
+        cut_model(sample, file=str(path))
+    path.write_text("".join([line[:80].rstrip() + "\n" for line in lines]))
+    with pytest.raises(InputError, match="coverage is damaged"):
+        cut_model(sample, file=str(path))
+
+
+def test_a_polarization_that_the_reduction_took_out_is_not_applied_again(tmp_path):
+    curve = {"file": str(tmp_path / "cuts.h5"), "data_set": "cut_2", "frame": 0}
+    plain = cut_model(masked_reduction(tmp_path)[0], **curve)
+    sample, _ = masked_reduction(tmp_path, beam={"polarization": "vertical"})
+    np.testing.assert_allclose(cut_model(sample, **curve), plain, 2e-5, 1e-3)
+
+
 def test_a_tilt_that_the_reduction_took_out_is_not_applied_again(tmp_path):
     detector = {"type": "flat", "distance": 1000, "pixel_size": 0.25, "rows": 80, "columns": 120}
     detector["beam_position"] = {"left": 20.3, "bottom": -8}

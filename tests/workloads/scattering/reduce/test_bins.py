@@ -45,7 +45,7 @@ def test_maps_equal_a_histogram(backend_name, seed):
 def test_a_cut_s_points_lie_at_the_centroids_of_their_pixels(backend_name):
     q, _ = pixel_q(0.3)
     cut = {"qz": 2, "width": 0.5, "bins": 31}
-    result = reduce(100 + 7 * q[..., 1], backend_name, solid_angle=False, cuts=[cut])
+    result = reduce(100 + 7 * q[..., 1], backend_name, solid_angle=False, cuts=[cut], gain=1)
     np.testing.assert_allclose(result["cut_0/intensity"], 100 + 7 * result["cut_0/centroid"], rtol=1e-6)
     assert abs(result["cut_0/centroid"][0] - result["cut_0/qy"]).max() > 0.01
 
@@ -114,7 +114,7 @@ def test_subtracted_frames_keep_their_negative_pixels():
 
 def test_the_budget_changes_nothing_until_it_is_too_small():
     frames = counts(9)
-    assert_same(hpcsuite.run(job(frames), backend="cpu", memory="600K"), reduce(frames))
+    assert_same(hpcsuite.run(job(frames), backend="cpu", memory="750K"), reduce(frames))
     with pytest.raises(InputError, match="raise --memory"):
         hpcsuite.run(job(frames), backend="cpu", memory="300K")
 

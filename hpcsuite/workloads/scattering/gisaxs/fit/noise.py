@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
 
@@ -27,7 +28,7 @@ class Noise(NamedTuple):
         largest = float(abs(values).max())
         is_whole = largest < 2**53 and (values == np.round(values)).all()
         step = float(np.gcd.reduce(values.astype(np.int64))) if is_whole else 0.0
-        levels, squares = _local_scatter(image)
+        levels, squares = local_scatter(image)
         least_gain = max(min(step, 1), _lone_photon(image), 1e-12 * largest)
         if values.min() >= 0:
             ratios = squares[levels > 0] / levels[levels > 0]
@@ -52,7 +53,7 @@ class Noise(NamedTuple):
         return np.asarray(np.sqrt(self.gain * (np.maximum(expected, 0) + self.offset + self.gain)))
 
 
-def _local_scatter(image: Floats) -> tuple[Floats, Floats]:
+def local_scatter(image: NDArray[np.floating]) -> tuple[Floats, Floats]:
     """The means of some small windows, and the squares of their second differences, scaled to a pixel's variance."""
     sides = [3 if side >= 3 else 1 for side in image.shape]
     down, across = ([1, -2, 1] if side == 3 else [1] for side in sides)

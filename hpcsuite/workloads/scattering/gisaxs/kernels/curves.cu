@@ -143,12 +143,16 @@ KERNEL(smear, const double* masses, const double* nodes, i64 node_count, const d
 
 // Adds `share` of each image's projection, which fit/curves/grids.py describes, to curves[candidate][point].
 KERNEL(project, const double* images, i64 pixels, const i32* firsts, const i64* ends, const double* weights,
-       double share, i32 points, double* curves) {
+       const float* shares, i32 strips, i64 pixel_step, i64 strip_step, double share, i32 points, double* curves) {
   FOR_EACH(item) {
     const i64 point = item % points;
-    const double* pixel = images + item / points * pixels + firsts[point];
     double sum = 0;
-    for (i64 term = ends[point]; term < ends[point + 1]; term++) sum += weights[term] * *pixel++;
+    for (int strip = 0; strip < strips; strip++) {
+      const double* pixel = images + item / points * pixels + firsts[point] * pixel_step + strip * strip_step;
+      double along = 0;
+      for (i64 term = ends[point]; term < ends[point + 1]; term++, pixel += pixel_step) along += weights[term] * *pixel;
+      sum += shares[point * strips + strip] * along;
+    }
     curves[item] += share * maximum(sum, 0.);
   }
 }

@@ -15,6 +15,7 @@ from hpcsuite.io.arrays import StoredArray, open_images
 from hpcsuite.io.image_notes import Notes, header_notes
 from hpcsuite.workloads.scattering.gisaxs.fit.gaps import find_gaps
 from hpcsuite.workloads.scattering.reduce.frames.decoding import Cbf, decode_chunk, is_bitshuffled, stored_chunk
+from hpcsuite.workloads.scattering.reduce.frames.gain import Gain, find_gain, gain_of_errors
 from hpcsuite.workloads.scattering.reduce.frames.series import Series, gap_mark
 
 
@@ -23,6 +24,7 @@ class Measured(NamedTuple):
     variances: NDArray[np.float32]
     has_errors: bool  # whether the variances are the file's own
     is_subtracted: bool
+    gain: Gain
 
 
 class FrameReader:
@@ -63,18 +65,22 @@ class FrameReader:
                 notes = file.notes(number, pixels)[0]
 
         values = pixels.astype(np.float32)
-        is_bad = notes.is_bad | find_gaps(pixels, self._series.settings.subtracted) | (pixels >= notes.saturation)
-        values[is_bad] = np.nan
+        is_gap = find_gaps(pixels, self._series.settings.subtracted)
+        values[notes.is_bad | is_gap | (pixels >= notes.saturation)] = np.nan
         negatives = values[values < 0]
+        given = self._series.settings.gain
         has_errors = notes.errors is not None and bool((notes.errors > 0).any())  # zeros are a writer's placeholder
         if has_errors and notes.errors is not None:
             variances = notes.errors.astype(np.float32) ** 2
             values[~np.isfinite(variances)] = np.nan
+            gain = Gain(given or gain_of_errors(values, variances), False)
         else:
+            is_counter = pixels.dtype.kind in "iu" and bool(cbf or is_gap.any())  # such as a Pilatus or an Eiger
+            gain = Gain(given, False) if given else find_gain(values, is_counter)
             # Where the signal is 0, the negative values are one half of the noise that the subtraction has left.
-            variances = np.maximum(values, 0) + (np.mean(negatives**2) if len(negatives) else 0)
+            variances = gain.value * np.maximum(values, 0) + (np.mean(negatives**2) if len(negatives) else 0)
         values, variances = (self._series.oriented(kind, each) for each in (values, variances))
-        return Measured(values, variances, has_errors, len(negatives) > 0)
+        return Measured(values, variances, has_errors, len(negatives) > 0, gain)
 
     def _finish_cbf(self, cbf: Cbf, into: NDArray[np.int32]) -> float:
         cbf.decode(self._host, into)

@@ -34,6 +34,7 @@ class Series:
         self.files = _without_linked(settings.frames if isinstance(settings.frames, tuple) else (settings.frames,))
         self.starts = [0]  # the number of each file's first frame, and the count of all
         self.has_integers = True
+        self.dark_count = 1
         self._kinds: list[str] = []
         self._is_hdf5: list[bool] = []
         self._first_of_kind = {"detector": poni} if (poni := settings.detector.calibration_file) else {}
@@ -45,6 +46,8 @@ class Series:
                     self._admit(file.place, file.shape, file.kind)
                     if key == "mask" and file.count > 1:
                         raise InputError(f"{file.place}: has {file.count} images, but a mask is one")
+                    if key == "dark":
+                        self.dark_count = file.count
         self._check_origin()
         self.starts_at_top = self._has_top_first(self._kinds[0])
         """Whether row 0 is at the top in the first file. All pixels are brought into its order."""

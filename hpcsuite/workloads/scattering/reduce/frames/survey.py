@@ -1,5 +1,6 @@
 """What a few frames tell of the whole series: whether it has plain counts, and which pixels are hot."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,9 @@ class Survey:
     is_invalid: NDArray[np.bool_]  # in every frame that was looked at
     is_hot: NDArray[np.bool_]
     has_counts: bool
-    guesses_errors: bool
+    guesses_errors: bool  # of a subtracted background
+    guesses_gain: bool
+    lacks_gain: bool
 
 
 def survey(series: Series, reader: FrameReader) -> Survey:
@@ -28,15 +31,19 @@ def survey(series: Series, reader: FrameReader) -> Survey:
     is_invalid = np.ones(series.shape, bool)
     votes = np.zeros(series.shape, np.uint8)
     has_counts = series.has_integers and not series.settings.subtracted
-    guesses_errors = False
+    guesses_errors = guesses_gain = lacks_gain = False
     for frame in frames:
         measured = reader.read_measured(frame)
         is_invalid &= np.isnan(measured.values)
         has_counts &= not (measured.has_errors or measured.is_subtracted)
         guesses_errors |= measured.is_subtracted and not measured.has_errors
+        has_counts &= measured.gain.value == (series.settings.gain or 1)
+        guesses_gain |= measured.gain.is_estimate and not measured.is_subtracted and measured.gain.value > 0
+        lacks_gain |= math.isnan(measured.gain.value)
         if seeks_hot:
-            votes += measured.values > _HOT_RATIO * _highest_neighbour(abs(measured.values)) + _HOT_MARGIN
-    return Survey(is_invalid, votes > len(frames) // 2, has_counts, guesses_errors)
+            margin = _HOT_MARGIN * np.nan_to_num(measured.gain.value, nan=1)
+            votes += measured.values > _HOT_RATIO * _highest_neighbour(abs(measured.values)) + margin
+    return Survey(is_invalid, votes > len(frames) // 2, has_counts, guesses_errors, guesses_gain, lacks_gain)
 
 
 def _highest_neighbour(image: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -10,6 +10,7 @@ from hpcsuite.framework.outputs import Export
 from hpcsuite.messages import one_line
 from hpcsuite.result.numerals import integers, scientific
 from hpcsuite.result.table import write_spelt_rows
+from hpcsuite.workloads.scattering.gisaxs.instrument.coverage import stored_coverage
 from hpcsuite.workloads.scattering.reduce.output.layout import axis_names, cuts_of
 from hpcsuite.workloads.scattering.reduce.settings import UNITS
 
@@ -49,8 +50,12 @@ def _write_curve(group: h5py.Group, cut: h5py.Group, frame: int, stream: IO[byte
         "wavelength": f"{group.attrs['wavelength']:.10g} nm",
         "alpha_i": f"{group['frames/alpha_i'][frame]:.10g} deg",
         "tilt": f"{group.attrs['tilt']:.10g} deg",
-        **_place(cut),
     }
+    if group.attrs.get("polarization_corrected"):
+        notes["polarization"] = "corrected"
+    if coverage := stored_coverage(cut, frame):
+        notes["coverage"] = coverage.to_text()
+    notes |= _place(cut)
     lines = [f"# {key}: {value}\n" for key, value in notes.items()]
     lines.append(f"# {along} ({UNITS[along]})\tintensity ({cut['intensity'].attrs['units']})\terror\n")
     stream.write("".join(lines).encode())

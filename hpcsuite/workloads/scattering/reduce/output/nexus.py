@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcsuite.result.contents import Metadata
 from hpcsuite.workloads.scattering.reduce.settings import UNITS
-from hpcsuite.workloads.scattering.reduce.stages import MASK, Reason, Reduction
+from hpcsuite.workloads.scattering.reduce.stages import GAINS, MASK, Reason, Reduction
 from hpcsuite.workloads.scattering.reduce.views import View
 
 
@@ -24,6 +24,7 @@ def metadata_of(reduction: Reduction, notes: dict[str, int]) -> Metadata:
         "default": reduction.views[0].name,
         "wavelength": reduction.geometry.wavelength,
         "tilt": reduction.geometry.tilt,
+        "polarization_corrected": settings.beam.polarization is not None,
         "first_file": str(series.files[0]),
         "hot_pixels": notes["hot"],
     }
@@ -32,6 +33,7 @@ def metadata_of(reduction: Reduction, notes: dict[str, int]) -> Metadata:
         "reduce": entry,
         "reduce/frames": {"NX_class": "NXcollection"},
         "reduce/frames/alpha_i": {"units": "deg"},
+        GAINS: {"units": "1"},
         MASK: {
             "reasons": " ".join(reason.name.lower() for reason in Reason),
             "origin": "top" if series.starts_at_top else "bottom",
@@ -56,6 +58,10 @@ def _data_group(view: View, frames: int, units: str) -> Metadata:
     attributes: dict[str, dict[str, Any]] = {view.group: group}
     for name in view.arrays:
         attributes[name] = {"units": UNITS[view.along.name] if name.endswith("centroid") else units}
+    if view.strips:
+        spread, coverage = view.coverage_arrays
+        attributes[spread] = {"units": UNITS[view.along.name]}
+        attributes[coverage] = {"units": "1", "width": view.strips.end - view.strips.start}
     attributes[view.arrays[0]]["interpretation"] = "spectrum" if view.is_cut else "image"
     for axis in axes:
         datasets[f"{view.group}/{axis.name}"] = axis.centres()

@@ -30,6 +30,7 @@ from hpcsuite.workloads.scattering.gisaxs.fit.settings import (
     FitSettings,
 )
 from hpcsuite.workloads.scattering.gisaxs.instrument.beam import SampleAngles, Scan
+from hpcsuite.workloads.scattering.gisaxs.instrument.coverage import Coverage
 from hpcsuite.workloads.scattering.gisaxs.instrument.specular import QResolution, Specular
 from hpcsuite.workloads.scattering.gisaxs.settings import Settings
 
@@ -60,7 +61,7 @@ class Curve:
             if self.type == "reflectivity":
                 self._make_specular(settings, keys)
             else:
-                self._make_grid(keys, wavelength)
+                self._make_grid(keys, wavelength, self._coverage(stored))
         with keys.naming_origins():
             self.job = CurveJob(settings, keys)
         if self.type == "saxs":
@@ -106,7 +107,7 @@ class Curve:
         radiation = self.item.beam.radiation or notes.get("radiation")
         if radiation in ("xray", "neutron") and radiation != keys.values["beam"].radiation:
             keys.put({("beam", "radiation"): radiation})
-        if radiation == "neutron":
+        if radiation == "neutron" or notes.get("polarization") == "corrected":
             keys.put({("beam", "polarization"): None})
         if not keys.values["beam"].has_wavelength and (wavelength := _noted(notes, "wavelength", Length)):
             keys.put({("beam", "wavelength"): wavelength})
@@ -139,7 +140,16 @@ class Curve:
         elif isinstance(settings.detector, Specular):
             keys.put({offset: settings.detector.two_theta_offset}, offset)
 
-    def _make_grid(self, keys: CurveKeys, wavelength: float | None) -> None:
+    def _coverage(self, stored: StoredCurve) -> Coverage | None:
+        """That of the fitted points, unless the job describes the band itself."""
+        if stored.coverage is None or self.cut is None or self.item.cut:
+            return None
+        if coverage := stored.coverage.at(self.points.q):
+            return coverage
+        cause = "has other points than its line of coverage; if they were changed on purpose, delete that line"
+        raise SettingError("file", cause)
+
+    def _make_grid(self, keys: CurveKeys, wavelength: float | None, coverage: Coverage | None) -> None:
         if self.item.two_theta_offset is not None:
             raise SettingError("two_theta_offset", "is for reflectivity only")
         if wavelength is None:
@@ -159,7 +169,7 @@ class Curve:
         if len(Scan(keys.values["beam"], keys.values["sample"])) > 1:
             raise SettingError("", "needs one alpha_i, rotation and tilt in its beam and sample, since the job scans")
         if self.cut:
-            self.projection = cut_projection(q, sigmas, self.cut, k, None if is_transmitted else alpha_i)
+            self.projection = cut_projection(q, sigmas, self.cut, k, None if is_transmitted else alpha_i, coverage)
         assert self.projection
         keys.put({("detector",): self.projection.detector})
 

@@ -19,6 +19,7 @@ from hpcsuite.io.text_images import ERROR_CELL, holds_text, parse_table
 from hpcsuite.messages import one_line, quoted
 from hpcsuite.workloads.scattering.gisaxs.common import Floats
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import CurveAxis, CurveColumns, q_factor
+from hpcsuite.workloads.scattering.gisaxs.instrument.coverage import Coverage
 
 SIGMA_PER_FWHM = 1 / math.sqrt(8 * math.log(2))
 
@@ -58,6 +59,7 @@ class StoredCurve:
     data_set: str | None = None
     frame: int | None = None  # within a series
     notes: dict[str, str] = field(default_factory=dict)  # the header's lines of the form `key: value`
+    coverage: Coverage | None = None
 
 
 def read_curves(path: Path | GivenArray, columns: CurveColumns | None) -> list[StoredCurve]:
@@ -169,7 +171,10 @@ def _read_columns(path: Path, text: str, columns: CurveColumns | None) -> Stored
     elif re.search(r"(?i)sig|\bsq|\bsd\b|dev", headings.get("dq", (0, ""))[1]):
         dq_factor = 1.0
     factor = q_factor(units[0]) if len(units) == 1 else None
-    return StoredCurve(*_taken(path, table, columns), axis, factor, dq_factor, notes=notes)
+    coverage = None
+    if "along" in notes and "coverage" in notes and not (coverage := Coverage.of_text(notes.pop("coverage"))):
+        raise InputError(f"{path}: its line of coverage is damaged; export the cut again")
+    return StoredCurve(*_taken(path, table, columns), axis, factor, dq_factor, notes=notes, coverage=coverage)
 
 
 def _cells(line: str) -> list[str]:

@@ -10,6 +10,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.io.hdf5 import open_hdf5
 from hpcsuite.workloads.scattering.gisaxs.fit.curves.files import StoredCurve
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import MAX_CURVES
+from hpcsuite.workloads.scattering.gisaxs.instrument.coverage import stored_coverage
 
 
 def reduced_curves(path: Path) -> list[StoredCurve] | None:
@@ -36,6 +37,8 @@ def _frames_of(entry: h5py.Group, name: str) -> Iterator[StoredCurve]:
     notes |= {key: f"{cut.attrs[key]} {unit}" for key in ("at", "width")}
     notes["wavelength"] = f"{entry.attrs['wavelength']} nm"
     notes["tilt"] = f"{entry.attrs['tilt']} deg"
+    if entry.attrs.get("polarization_corrected"):
+        notes["polarization"] = "corrected"
     columns = [cut[column][...].astype(np.float64) for column in ("centroid", "intensity", "intensity_errors")]
     angles = entry["frames/alpha_i"][...].tolist()
     for frame, (q, values, errors, alpha_i) in enumerate(zip(*columns, angles, strict=True)):
@@ -43,4 +46,5 @@ def _frames_of(entry: h5py.Group, name: str) -> Iterator[StoredCurve]:
         yield StoredCurve(
             q[has_pixels], values[has_pixels], errors[has_pixels], None, "q", 1.0, data_set=name,
             frame=frame if len(angles) > 1 else None, notes=notes | {"alpha_i": f"{alpha_i} deg"},
+            coverage=stored_coverage(cut, frame),
         )  # fmt: skip

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,8 +43,12 @@ class ProjectedImages:
         self._model = ForwardModel(self._parameters, backend, budget)
         self._shape = tuple(bins.bins for bins in curve.projection.detector.bins())
         self._frames = len(Scan(curve.job.settings.beam, curve.job.settings.sample))
-        names = "firsts", "ends", "weights"
-        self._projection = {name: backend.upload(getattr(curve.projection, name)) for name in names}
+        names = "firsts", "ends", "weights", "shares"
+        self._projection: dict[str, Any] = {name: backend.upload(getattr(curve.projection, name)) for name in names}
+        self._projection["strips"] = strips = curve.projection.shares.shape[1]
+        is_upright = curve.axis == "qz"
+        self._projection["pixel_step"] = strips if is_upright else 1
+        self._projection["strip_step"] = 1 if is_upright else self._shape[1]
 
     def bytes_per_candidate(self, precise: bool) -> int:
         return self._model.bytes_per_candidate(View(0, 0, whole(self._shape)), precise)
