@@ -92,7 +92,7 @@ def test_a_thin_curved_valley_is_one_mode():
     chains, points = sampled(log_density, guess_of([[0.5, 0.2]], [[0.08, 2e-3]]))
     assert chains.diagnostics.suffice(2000) and modes_of(chains).max() == 1
     assert_follows(points[:, 0], stats.norm(0.5, 0.08))
-    assert points[:, 0].std() == pytest.approx(0.08, rel=0.08)  # the tails are the last to be reached
+    assert points[:, 0].std() == pytest.approx(0.08, rel=0.04)  # the tails are the last to be reached
     assert_follows(points[:, 1] - 4 * (points[:, 0] - 0.5) ** 2, stats.norm(0.2, 2e-3))
 
 

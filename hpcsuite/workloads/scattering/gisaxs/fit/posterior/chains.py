@@ -31,6 +31,8 @@ _GROWTH = 1.15  # of the number of blocks, from one look at the chains to the ne
 _BLOCKS_PER_REPORT = 10
 _TAILS = 0.475  # of the ranks, from the middle
 _MAX_DRIFT = 4.0  # standard errors
+_CURVED_COMPONENTS = 6  # for each mode; so many trace a curved valley, whose ends the chains reach last
+_CURVED_SAMPLES = 3  # times as many are then taken
 _MAX_FITTED_POINTS = 4096
 _GUESS_SHARE, _EVEN_SHARE = 0.05, 0.1  # of the jumps: from the first guess, and evenly among the components
 _BRIDGE_SHARE, _WIDENING = 0.3, 2.5
@@ -91,7 +93,9 @@ def sample(
         states = np.concatenate(blocks[1:])[done * _SWEEPS // 3 :]
         fitted = _fitted(guess, states[..., :-1], random)
         diagnostics = diagnose(states)
-        if is_spent or (done >= _MIN_BLOCKS and diagnostics.suffice(goal.effective_samples)):
+        is_curved = len(fitted) >= _CURVED_COMPONENTS * len(guess)
+        wanted = goal.effective_samples * (_CURVED_SAMPLES if is_curved else 1)
+        if is_spent or (done >= _MIN_BLOCKS and diagnostics.suffice(wanted)):
             return Chains(states, fitted, diagnostics, evaluations)
         proposal = _proposal(fitted, guess)
         has_moved = (np.diff(blocks[-1], axis=0) != 0).any(axis=-1)
