@@ -282,12 +282,17 @@ def test_without_averaging_the_density_is_a_factor():
     assert_close(dense, 1000 * dilute, 1e-12)
 
 
-def test_a_thick_crystal_refracts_as_a_film():
+@pytest.mark.parametrize("planes", [300, 1_000_000])
+def test_in_one_slice_a_thick_crystal_refracts_as_a_film(planes):
     polymer = {"shape": SPHERE | {"radius": 5}, "material": POLYMER}
-    index = np.sqrt(1 + np.pi / 6 * (oracle.n_squared(POLYMER) - 1))
-    layers = [VACUUM, {"material": {"delta": 1 - index.real, "beta": index.imag}, "thickness": 3000}, ON_SILICON[1]]
-    expected = abs(oracle.waves(layers, np.sin(np.radians(ANGLES)))[0][2]) ** 2
-    assert_converged(curve(crystal(polymer, cell="cubic", a=10, n_c=300)), expected, 1e-4)
+    basis = [[0, 0, 0], [10, 0, 1e-6]]
+    contrasts = np.array([0, np.pi / 6 * (oracle.n_squared(POLYMER) - 1), oracle.n_squared(SILICON) - 1])
+    kz = oracle.K * np.sqrt(np.sin(np.radians(ANGLES)) ** 2 + contrasts[:, None])
+    top, bottom = (kz[:-1] - kz[1:]) / (kz[:-1] + kz[1:])
+    echo = bottom * np.exp(20j * planes * kz[1])
+    expected = abs((top + echo) / (1 + top * echo)) ** 2
+    description = crystal(polymer, vectors=[[20, 0, 0], [0, 10, 0], [0, 0, 10]], basis=basis, n_c=planes)
+    assert_converged(curve(description | {"averaging": {"slices": 1}}), expected, 1e-4)
 
 
 def test_the_image_is_smooth_in_a_size():

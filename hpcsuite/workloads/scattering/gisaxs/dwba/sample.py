@@ -106,6 +106,9 @@ class Sample:
         settings = self._settings
         refracted_q = math.hypot(self.bounds.z, 2 * self.critical_k)
         filling = Filling(self.populations, stack, strengths.shape[1], refracted_q)
+        count = getattr(settings.averaging, "slices", None)
+        if not count:
+            filling.check_resolved()
         filling.check()
 
         # 1. Find how fast waves may fade in the averaged layers, at the wavelengths where each material is densest.
@@ -116,7 +119,6 @@ class Sample:
         np.maximum.at(self.attenuation, hosts, rates)
 
         # 2. Divide the layers evenly where that is asked for, or needed.
-        count = getattr(settings.averaging, "slices", None)
         self._uncut_stack, self.max_decay = add_sublayers(stack, self.populations, count or 0, self.attenuation)
         if count:
             self.stack = self._uncut_stack

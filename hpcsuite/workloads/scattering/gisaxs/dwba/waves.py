@@ -7,7 +7,7 @@ out its table. The table has a slot only for each layer that scatters, and after
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,8 +130,9 @@ class OpticalStack:
             transmits=int(self.transmits), reflects=int(self.reflects), waves=waves,
             grain=1 + programs.MIN_THREAD_COST // (LAYER_COST * len(self.stack) * lanes),
         )  # fmt: skip
+        profile = cache(partial(self.layer_susceptibilities, index))  # a tall crystal has many combs and slices
         for comb, place in zip(self.combs, self.first_places.tolist(), strict=False):
-            self._fill_comb(workspace, comb, place, index, wavelength, sines, slopes, waves)
+            self._fill_comb(workspace, comb, place, index, profile, wavelength, sines, slopes, waves)
         if any(slopes):
             backend.module(programs.WAVES).launch(
                 "differentiate", self._layer_slots * len(sines), pitch=len(sines), incident=int(slopes.incident),
@@ -145,15 +146,14 @@ class OpticalStack:
         comb: Comb,
         place: int,
         index: int,
+        profile: Callable[[], NDArray[np.complex128]],
         wavelength: float,
         sines: Array,
         slopes: Slopes,
         waves: Array,
     ) -> None:
         backend = workspace.backend
-        steps = workspace.cache.get(
-            (self, index, comb), lambda: backend.upload(comb.steps(self.stack, self.layer_susceptibilities(index)))
-        )
+        steps = workspace.cache.get((self, index, comb), lambda: backend.upload(comb.steps(self.stack, profile())))
         matrix = workspace.cache.get(("comb", comb.pairs), lambda: backend.upload(comb.matrix))
         ambient, substrate = self.susceptibilities[index, self.stack.materials[[0, -1]]].real.tolist()
         layer = comb.lowest_layer(self.stack)

@@ -54,7 +54,8 @@ def with_moved_bodies(population: Population, max_q: float, interfaces: Stack | 
     """
     if not population.vertical_variance:
         return population
-    staying, moving = [], []
+    staying: list[Instances] = []
+    moving: list[Instances] = []
     for bodies in population.bodies:
         if interfaces is None or bodies.is_moved:
             (staying if bodies.is_moved else moving).append(bodies)

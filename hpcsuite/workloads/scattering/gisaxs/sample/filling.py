@@ -1,28 +1,25 @@
 """The fraction of the volume that a sample's particles fill, against the height."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcsuite.job import SettingError
-from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, Indices, under_key
 from hpcsuite.workloads.scattering.gisaxs.sample.displacements import at_shifts, displacement_rule
 from hpcsuite.workloads.scattering.gisaxs.sample.geometry import HOST_IS_LAYER, Instances
 from hpcsuite.workloads.scattering.gisaxs.sample.height_profiles import steps_of, volume_below
-from hpcsuite.workloads.scattering.gisaxs.sample.interface_cuts import height_range
+from hpcsuite.workloads.scattering.gisaxs.sample.lattice_planes import as_films, without_repeats
 from hpcsuite.workloads.scattering.gisaxs.sample.layers import Stack
 from hpcsuite.workloads.scattering.gisaxs.sample.populations import Approximation, Population
 
-MAX_PLANES = 256
-"""A 3D lattice with more cells along a vector that rises is averaged as a uniform film."""
-
-_MAX_COPIES = 200_000  # of bodies at the heights of a lattice's cells
-_MAX_STEPS = 1024
+_MAX_COPIES = 1_000_000  # of bodies at the heights of a lattice's sites
+_MIN_PLANES, _MAX_PLANES = 4, 40_000  # of a pile, in the heights of its bodies
+_MAX_STEPS = 1024  # a pile may have more of these, and of cells
 _CELLS_PER_BODY, _MAX_CELLS, _MIN_CELLS_PER_SEGMENT = 48, 16_384, 3
+_STEPS_PER_PLANE = 4
 _SAME_HEIGHT = 1e-7  # of the typical body's height
 _OVERFILL = 1.002  # it allows for a density that was rounded
 _OVERFILL_DEPTH = 0.02  # of the thinnest body: the filling is averaged over this, so that touching bodies pass
@@ -32,6 +29,8 @@ class _Part(NamedTuple):
     key: str  # of the structure
     bodies: Instances
     counts: Floats  # [body], per nm^2
+    has_planes: bool  # whether the heights are distinct ones, and not samples of a smooth spread
+    is_film: bool = False  # whether it stands for more planes than can be listed
 
 
 class Grid(NamedTuple):
@@ -54,13 +53,33 @@ class Filling:
         volumes = np.abs(volumes) + 1e-300
         self.typical_height = float(volumes.sum() / (volumes / (self._highs - self._lows)).sum())
 
+        # Planes of bodies that lie above each other reflect as a crystal does, so each must be resolved.
+        self._max_q = max_q
+        self._piled = [part for part in self._parts if part.has_planes]
+        lows, highs = np.concatenate([np.empty((2, 0)), *(part.bodies.heights for part in self._piled)], 1)
+        height = _union(lows, highs)
+        self._planes = min(height / self.typical_height, len(np.unique(lows.round(6))))
+        self.piled_height = height if self._planes > _MIN_PLANES else 0.0
+
+    def check_resolved(self, has_too_many_slices: bool = False) -> None:
+        """Refuses a pile whose planes are too many to follow. Slices that each hold many planes do not need that."""
+        is_too_tall = has_too_many_slices or self._planes > _MAX_PLANES
+        if refused := [part for part in self._piled if part.is_film or is_too_tall]:
+            raise SettingError(
+                max(refused, key=lambda part: np.ptp(part.bodies.heights)).key,
+                "has too many planes of particles to solve the waves in each; give fewer, or averaging: {slices: 1} "
+                "for the waves of a uniform film, which has no specular Bragg peaks",
+            )
+
     @cached_property
     def grid(self) -> Grid:
         """It depends on the geometry alone."""
         # 1. The segments end at the largest steps, at gaps, and at interfaces.
+        planes = min(self._planes, _MAX_PLANES)
+        max_steps = max(_MAX_STEPS, int(planes * max(_STEPS_PER_PLANE, self._max_q * self.typical_height)))
         order = np.argsort(self._lows)
         lows, highs = self._lows[order], np.maximum.accumulate(self._highs[order])
-        gaps = np.flatnonzero(lows[1:] > highs[:-1])[:_MAX_STEPS]
+        gaps = np.flatnonzero(lows[1:] > highs[:-1])[:max_steps]
         interfaces = self.stack.heights[(self.stack.heights > lows[0]) & (self.stack.heights < highs[-1])]
         musts = np.concatenate([lows[:1], highs[-1:], highs[gaps], lows[gaps + 1], interfaces])
         found = [steps_of(part.bodies, part.counts) for part in self._parts]
@@ -69,7 +88,7 @@ class Filling:
         slack = _SAME_HEIGHT * self.typical_height + 1e-12 * np.abs(musts).max()
         distinct = np.flatnonzero(np.diff(ends[order], prepend=-np.inf) > slack)
         ends, steps = ends[order][distinct], np.add.reduceat(steps[order], distinct)
-        kept = np.sort(np.argsort(-steps, kind="stable")[: len(musts) + _MAX_STEPS])
+        kept = np.sort(np.argsort(-steps, kind="stable")[: len(musts) + max_steps])
         ends, steps = ends[kept], steps[kept]
         # An interface keeps its exact height.
         nearest = np.minimum(ends.searchsorted(self.stack.heights - 2 * slack), len(ends) - 1)
@@ -79,7 +98,7 @@ class Filling:
         # 2. Divide each evenly.
         middles = (ends[:-1] + ends[1:]) / 2
         lengths = np.diff(ends) * (highs[lows.searchsorted(middles) - 1] > middles)
-        cell = max(self.typical_height / _CELLS_PER_BODY, lengths.sum() / _MAX_CELLS)
+        cell = max(self.typical_height / _CELLS_PER_BODY, lengths.sum() / max(_MAX_CELLS, planes * _CELLS_PER_BODY))
         counts = 2 ** np.ceil(np.log2(np.maximum(lengths / cell, _MIN_CELLS_PER_SEGMENT)))
         starts = np.append(0, np.cumsum(counts)).astype(np.intp)
         return Grid(np.interp(np.arange(starts[-1] + 1), starts, ends), starts, steps)
@@ -121,7 +140,7 @@ class Filling:
     def _below(self, heights: Floats) -> dict[tuple[str, int, int], Floats]:
         """The volume per area below each height, by structure, material and host."""
         sums: dict[tuple[str, int, int], Floats] = {}
-        for key, bodies, counts in self._parts:
+        for key, bodies, counts, *_ in self._parts:
             kind = key, bodies.material, bodies.host
             with under_key(key):
                 sums[kind] = sums.get(kind, 0) + volume_below(bodies, counts, heights)
@@ -144,41 +163,17 @@ def _parts_of(population: Population, max_q: float) -> Iterator[_Part]:
     shifts, weights = displacement_rule(population, max_q, is_cut=True)
     for bodies in population.bodies:
         counts = population.density * population.weights[bodies.variants] * bodies.factors
-        if population.lattice.any():
-            bodies, counts = _without_repeats(bodies, counts, population.lattice)
-            bodies, counts = at_shifts(bodies, shifts), np.outer(counts, weights).ravel()
-        yield _Part(population.key, bodies, counts)
+        if not population.lattice.any():
+            yield _Part(population.key, bodies, counts, not population.has_spread_heights)
+        elif planes := without_repeats(bodies, counts, population.lattice, max_q, _MAX_COPIES // len(shifts)):
+            bodies, counts = planes
+            yield _Part(population.key, at_shifts(bodies, shifts), np.outer(counts, weights).ravel(), True)
+        else:
+            yield _Part(population.key, *as_films(bodies, counts, population.lattice), True, is_film=True)
 
 
-def _without_repeats(bodies: Instances, counts: Floats, lattice: Floats) -> tuple[Instances, Floats]:
-    """Bodies with the same profile: one of each kind at each height that the sites have."""
-    rises = lattice[:, 2]
-    raised = replace(bodies, repeats=np.where(rises == 0, 1, bodies.repeats))
-    copies = counts * bodies.repeats[:, rises == 0].prod(1)
-    for vector in np.flatnonzero(rises).tolist():
-        raised, copies = _merged(raised, copies)
-        sizes = raised.repeats[:, vector].astype(np.intp)
-        if sizes.max() > MAX_PLANES or sizes.sum() > _MAX_COPIES:
-            return _as_film(bodies, counts * bodies.repeats.prod(1), lattice)
-        raised, copies = raised[np.arange(len(raised)).repeat(sizes)], copies.repeat(sizes)
-        raised.centres[:, 2] += rises[vector] * joined_ranges(np.zeros_like(sizes), sizes)
-        raised.repeats[:, vector] = 1
-    return _merged(raised, copies)
-
-
-def _merged(bodies: Instances, counts: Floats) -> tuple[Instances, Floats]:
-    """Counts together the bodies that differ only in their horizontal positions."""
-    columns = bodies.centres[:, 2].round(9), bodies.axes.reshape(-1, 9), bodies.parameters, bodies.repeats
-    _, firsts, groups = np.unique(np.column_stack(columns), axis=0, return_index=True, return_inverse=True)
-    return bodies[firsts], np.bincount(groups.ravel(), counts).astype(float)
-
-
-def _as_film(bodies: Instances, counts: Floats, lattice: Floats) -> tuple[Instances, Floats]:
-    """One box with the volume and the range of heights of all."""
-    lows, highs = height_range(bodies, lattice)
-    height = highs.max() - lows.min()
-    box = replace(
-        bodies[np.arange(1)], shape="box", geometry=None, centres=np.array([[0, 0, lows.min() + height / 2]]),
-        axes=np.diag([0.5, 0.5, height / 2])[None],
-    )  # fmt: skip
-    return box, np.array([counts @ bodies.volumes() / height])
+def _union(lows: Floats, highs: Floats) -> float:
+    """The length of the heights that lie in any of these ranges."""
+    order = np.argsort(lows)
+    highs = np.maximum.accumulate(highs[order])
+    return float((highs - np.maximum(lows[order], np.append(-np.inf, highs[:-1]))).sum())

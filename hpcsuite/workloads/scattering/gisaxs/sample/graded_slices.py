@@ -14,6 +14,8 @@ from hpcsuite.workloads.scattering.gisaxs.sample.filling import Filling
 from hpcsuite.workloads.scattering.gisaxs.sample.layers import Stack
 
 _MAX_SLICES = 3200  # before the counts are rounded up
+_MAX_PILED_SLICES = 1_000_000
+_PILED_PHASE = 12  # times the tolerance's fourth root: the q h that resolves a pile's Bragg peaks, however tall it is
 _RESIDUE = 1 / 20
 _COUNTS_PER_OCTAVE = 3  # few counts, so that they rarely change in a fit
 _SPARE_SLICES = 2
@@ -75,7 +77,9 @@ def _edges(
     sizes = np.minimum.accumulate(sizes - reach) + reach
     sizes = np.minimum.accumulate((sizes + reach)[::-1])[::-1] - reach
     marks = np.append(0, np.cumsum(cells / sizes))
-    shares = np.diff(marks[starts]) * min(1, _MAX_SLICES / marks[-1])
+    total = min(marks[-1], max(_MAX_SLICES, filling.piled_height * max_q / (_PILED_PHASE * tolerance**0.25)))
+    filling.check_resolved(total > _MAX_PILED_SLICES)
+    shares = np.diff(marks[starts]) * (total / marks[-1])
     rungs = np.ceil(_COUNTS_PER_OCTAVE * np.log2(np.maximum(shares, 1)))
     counts = np.maximum(2, np.ceil(2 ** (rungs / _COUNTS_PER_OCTAVE)))  # a slice needs a neighbour to correct it
     variations = np.add.reduceat(slopes * cells, starts[:-1])

@@ -11,6 +11,7 @@ import numpy as np
 
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.scattering.gisaxs.common import Floats, Indices, check_limit, under_key
+from hpcsuite.workloads.scattering.gisaxs.sample.distributions import Listed
 from hpcsuite.workloads.scattering.gisaxs.sample.geometry import Instances, centroids_of
 from hpcsuite.workloads.scattering.gisaxs.sample.materials import MaterialTable
 from hpcsuite.workloads.scattering.gisaxs.sample.mesocrystal import Blocks, blocks_of
@@ -53,6 +54,7 @@ class Population:
     lattice: Floats = field(default_factory=lambda: np.zeros((3, 3)))  # the vectors along which bodies repeat, as rows
     classes: Indices | None = None  # [variant], ascending from 0: the mean amplitude is taken within each
     rises: Floats | None = None  # [variant]: heights whose phase is left out of the mean amplitude
+    has_spread_heights: bool = False  # whether every particle's z has a smooth distribution
 
     @property
     def position_variance(self) -> float:
@@ -118,7 +120,9 @@ def populations_of(
     density = _default_density(population, structure) if structure.density is None else structure.density
     if density == 0:
         return []
-    population = replace(population, density=density)
+    spreads = [particle.distributions.get("z") for particle, _ in heights]
+    has_spread_heights = not any(each is None or isinstance(each, Listed) for each in spreads)
+    population = replace(population, density=density, has_spread_heights=has_spread_heights)
     if isinstance(structure.order, Lattice3D):
         return _crystal(population, structure.order, shapes)
     if is_fluid_3d(structure.order) and population.approximation == Approximation.DECOUPLED:
