@@ -10,6 +10,7 @@ import gc
 import math
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import cupy
@@ -34,17 +35,18 @@ class GpuModule(Module):
         super().__init__(program, cupy.ndarray)
         self._bind_thread = bind_thread
         module = cupy.RawModule(path=str(nvrtc.cached_cubin(program, architecture)))
-        self._kernels = {name: module.get_function(name) for name in self._signatures}
+        # Each is looked up at its first launch, since the source may hold kernels for the host alone.
+        self._kernel = cache(module.get_function)
         self._threads = int(dict(program.defines).get("BLOCK_THREADS", BLOCK_THREADS))
 
     def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:
         self._bind_thread()
         blocks = self._blocks(kernel, count, shared)
-        self._kernels[kernel]((blocks,), (self._threads,), (np.int64(count), *arguments), shared_mem=shared)
+        self._kernel(kernel)((blocks,), (self._threads,), (np.int64(count), *arguments), shared_mem=shared)
 
     def _blocks(self, kernel: str, count: int, shared: int) -> int:
         if shared > _DEFAULT_SHARED_BYTES:
-            self._kernels[kernel].max_dynamic_shared_size_bytes = shared
+            self._kernel(kernel).max_dynamic_shared_size_bytes = shared
         return min(ceil_div(count, self._threads), _MAX_BLOCKS)
 
 
