@@ -40,7 +40,7 @@ class _Rule(NamedTuple):
 @cache
 def lobatto_rule() -> _Rule:
     highest = legendre.Legendre.basis(_NODES - 1)
-    nodes = np.concatenate([[-1], highest.deriv().roots(), [1]])
+    nodes = np.concatenate([[-1], highest.deriv().roots().real, [1]])
     weights = 1 / (_NODES * (_NODES - 1) * highest(nodes) ** 2)
     to_series = np.linalg.inv(legendre.legvander(nodes, _NODES - 1))
     halves = legendre.legvander(np.concatenate([nodes - 1, nodes + 1]) / 2, _NODES - 1)
