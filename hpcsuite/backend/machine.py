@@ -34,7 +34,12 @@ def limit_cores(count: int) -> None:
 
 def core_quota(root: Path = Path("/")) -> float:
     """How many cores' worth of time the user and the cgroups allow."""
-    quotas = [_max_cores]
+    return min(_max_cores, _cgroup_cores(root))
+
+
+@cache
+def _cgroup_cores(root: Path) -> float:
+    quotas = [math.inf]
     for folder in _cgroup_folders(root, "cpu"):
         pair = _numbers(folder / "cpu.max") or _numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
         if pair and pair[0] > 0:
@@ -45,10 +50,16 @@ def core_quota(root: Path = Path("/")) -> float:
 def usable_memory(root: Path = Path("/")) -> int:
     """Free bytes, or the cgroups' limit if that is less."""
     free = _fields(root / "proc/meminfo").get("MemAvailable")
-    limits = [int(free.split()[0]) * 1024 if free else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    size = int(free.split()[0]) * 1024 if free else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([size, *_cgroup_memory_limits(root)])
+
+
+@cache
+def _cgroup_memory_limits(root: Path) -> list[int]:
+    limits = []
     for folder in _cgroup_folders(root, "memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
-    return min(limits)
+    return limits
 
 
 def has_working_directory() -> bool:

@@ -72,15 +72,21 @@ def _flattened(path: Path) -> str:
     seen: set[Path] = set()
 
     def text_of(file: Path) -> str:
-        file = file.resolve()
         if file in seen:
             return ""
         seen.add(file)
+        return _INCLUDE.sub(lambda match: text_of(_header(file.parent, match[1])), _text(file))
 
-        def included(match: re.Match[str]) -> str:
-            beside = file.parent / match[1]
-            return text_of(beside if beside.exists() else INCLUDE_FOLDER / match[1])
+    return text_of(path.resolve())
 
-        return _INCLUDE.sub(included, file.read_text(encoding="utf-8"))
 
-    return text_of(path)
+# Programs share most of their headers, and a cluster's file system is slow to answer.
+@cache
+def _header(folder: Path, name: str) -> Path:
+    beside = folder / name
+    return (beside if beside.exists() else INCLUDE_FOLDER / name).resolve()
+
+
+@cache
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8")

@@ -45,13 +45,15 @@ def _with_needed_unit(settings: Any, name: str, value: object) -> object:
 
 def input_files(settings: object) -> list[Path]:
     """Every `InputFile` and `InputPath`, in the order of the fields; one that is named twice comes twice."""
+    if settings is None or isinstance(settings, float | int | str):  # the commonest; abstract classes are slow to ask
+        return []
     if isinstance(settings, Path):
         return [settings]
     if isinstance(settings, tuple | list):
         return [path for item in settings for path in input_files(item)]
     if isinstance(settings, Mapping):
         return input_files(list(settings.values()))
-    return input_files(_stated_values(settings)) if dataclasses.is_dataclass(settings) else []
+    return input_files(list(_stated_values(settings).values())) if dataclasses.is_dataclass(settings) else []
 
 
 def _stated_values(settings: Any) -> dict[str, object]:

@@ -100,8 +100,7 @@ def is_pool_worker() -> bool:
 def local_rank() -> LocalRank | None:
     """Counts all the ranks that were launched on this node. MPI tells this only if every one of them asks."""
     for rank_variable, size_variable in (_MPIEXEC_LOCALS | _CRAY_LOCALS).items():
-        rank, size = _first_set(rank_variable), _first_set(size_variable)
-        if rank is not None and size is not None:
+        if (rank := _first_set(rank_variable)) is not None and (size := _first_set(size_variable)) is not None:
             return None if _inherits_step_variables() else LocalRank(rank, size, rank_variable)
     rank = _first_set("SLURM_LOCALID")
     node = _first_set("SLURM_NODEID") or 0

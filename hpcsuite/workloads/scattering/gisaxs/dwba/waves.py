@@ -103,7 +103,8 @@ class OpticalStack:
     @cached_property
     def _is_slice(self) -> NDArray[np.bool_]:
         """The layers that lie within one material and do not scatter. Their runs are too short to overflow."""
-        is_inner = np.pad((np.diff(self.stack.materials) == 0) & (self.stack.roughness == 0), 1)
+        materials = self.stack.materials
+        is_inner = np.concatenate([[False], (materials[1:] == materials[:-1]) & (self.stack.roughness == 0), [False]])
         return np.asarray(is_inner[:-1] & is_inner[1:] & (self.slots < 0) & (np.arange(len(self.stack)) % 64 > 0))
 
     def slds(self, workspace: Workspace, index: int, wavelength: float) -> tuple[Array, Array]:

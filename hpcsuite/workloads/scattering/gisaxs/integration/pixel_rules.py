@@ -53,6 +53,8 @@ class AxisRule:
 
     def part(self, pixels: range, nodes: range) -> "AxisRule":
         """The terms of those pixels that take those nodes, which it counts from 0. It drops pixels at either end."""
+        if pixels == self.pixels and nodes == range(len(self.positions)):
+            return self
         starts = self.starts[pixels.start - self.first : pixels.stop - self.first + 1]
         reached = np.flatnonzero((self.nodes[starts[:-1]] < nodes.stop) & (self.nodes[starts[1:] - 1] >= nodes.start))
         first, last = reached[[0, -1]].tolist() if len(reached) else (0, -1)
