@@ -13,6 +13,7 @@ PADDING = 128  # bytes on each side of a text
 FINGERPRINT_BLOCK = 64  # bases for each entry of a text's table of fingerprints
 SQUARES = 40  # that table also holds this many repeated squares
 MAX_SHORT_SEED = 128  # such a seed and a step together stay within plan.OVERLAP
+PACKED_LETTERS = b"ACGTN\0"  # three of these fit a byte
 CPU_BATCH = 32  # positions of a query that a CPU looks up together, so that their cache misses overlap
 
 
@@ -23,6 +24,7 @@ def _program(name: str) -> Program:
 
 TEXTS, ORDER, REPORT = map(_program, ("texts", "order", "report"))
 FINGERPRINTS = _program("fingerprints")
+PACKING = _program("packing").define(RADIX=len(PACKED_LETTERS))
 ALIGNMENT_TEXT = Program(Path(__file__).parent / "output" / "kernels" / "alignment_text.cu")
 CHAIN = Program(Path(__file__).parent / "output" / "kernels" / "chain.cpp")
 
@@ -33,7 +35,7 @@ def find(search: str) -> Program:
 
 
 def common() -> list[Program]:
-    return [TEXTS, ORDER, REPORT, FINGERPRINTS, prefix_table.PROGRAM, *suffix_array.programs()]
+    return [TEXTS, ORDER, REPORT, FINGERPRINTS, PACKING, prefix_table.PROGRAM, *suffix_array.programs()]
 
 
 def kernels() -> list[Kernels]:

@@ -149,16 +149,16 @@ def test_positions_past_32_bits(backend_name, tmp_path, monkeypatch, capfd):
 
     def open_longer(self, context, reference):
         opened(self, context, reference)
-        read_into = self.bases.read_into
+        load = self.bases.load
         self.size += skipped
         self.sizes[0, 0] += skipped
 
         def read_after_zeros(at, data):
             zeros = max(0, skipped - at)
-            data[:zeros] = 0
-            read_into(max(0, at - skipped), data[zeros:])
+            context.backend.clear(data[:zeros])
+            load(max(0, at - skipped), data[zeros:])
 
-        self.bases.read_into = read_after_zeros
+        self.bases.load = read_after_zeros
 
     monkeypatch.setattr(index.SequenceReader, "__init__", open_longer)
     monkeypatch.setattr(

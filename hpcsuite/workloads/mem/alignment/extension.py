@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array
-from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.framework.stage import DeviceContext
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.alignment.layout import EXTENSION, download_rows, indices_of, words_of
@@ -20,6 +19,7 @@ from hpcsuite.workloads.mem.alignment.programs import (
     WORKSPACE_ARRAYS,
     WORKSPACE_MARGIN,
 )
+from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 
 # The longest side and the most cells of a matrix. With the default break length, none needs more than the third.
 _WORKSPACES = ((128, 1 << 14), (1024, 1 << 18), (REACH, 1 << 22), (REACH, 1 << 24), (REACH, (REACH + 2) ** 2))
@@ -41,7 +41,7 @@ def letters_to_align(requests: NDArray[np.void]) -> NDArray[np.int64]:
 class Extender:
     """It takes half of the budget for letters, and an eighth for matrices."""
 
-    def __init__(self, context: DeviceContext, letters: JoinedChunks, break_length: int) -> None:
+    def __init__(self, context: DeviceContext, letters: StoredLetters, break_length: int) -> None:
         self._context = context
         self._backend = context.backend
         self._launch = context.backend.module(EXTEND).launch

@@ -6,17 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
-from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.numerics import ceil_div
+from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 
 _MIN_PAGE_BITS, _MAX_PAGE_BITS = 14, 20
 _MIN_SLOTS = 4  # one extension may touch two pages of each sequence
 _WANTED_SLOTS = 4096  # pages are no larger than leaves this many
-_BYTES_PER_READ = 16 << 20
 
 
 class PagedText:
-    def __init__(self, backend: Backend, letters: JoinedChunks, max_bytes: int) -> None:
+    def __init__(self, backend: Backend, letters: StoredLetters, max_bytes: int) -> None:
         self._backend = backend
         self._letters = letters
         self.size = letters.size
@@ -37,11 +36,11 @@ class PagedText:
         missing = np.flatnonzero(is_wanted & (self._slots < 0))
         self._slots[missing] = self._used + np.arange(len(missing))
         self._used += len(missing)
-        is_apart = (np.diff(missing) > 1) | (missing[1:] % (_BYTES_PER_READ >> self.page_bits) == 0)
-        for run in np.split(missing, np.flatnonzero(is_apart) + 1) if len(missing) else ():
-            letters = self._letters.read(int(run[0]) << self.page_bits, len(run) << self.page_bits)
+        for run in np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1) if len(missing) else ():
+            position = int(run[0]) << self.page_bits
+            count = min(len(run) << self.page_bits, self.size - position)
             start = int(self._slots[run[0]]) << self.page_bits
-            self._backend.fill(self._pages[start : start + len(letters)], letters)
+            self._letters.load(position, self._pages[start : start + count])
         return True
 
     def arguments(self) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from hpcsuite.framework.stage import Context
 from hpcsuite.framework.tiling import even_ranges
 from hpcsuite.sequences import DeviceReader, SequenceFile
 from hpcsuite.sequences.records import starts_of
+from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 from hpcsuite.workloads.mem.matcher.overflow import Overflow
-from hpcsuite.workloads.mem.matcher.stored import SequenceReader, StoredSequences, read_records
+from hpcsuite.workloads.mem.matcher.stored import StoredSequences, read_records
 from hpcsuite.workloads.mem.matcher.texts import (
     FORWARD,
     QUERY_SEPARATOR,
@@ -150,7 +151,7 @@ class StoredQueries:
 
     def __init__(self, context: Context, settings: Settings, queries: StoredSequences) -> None:
         self._layout = _Layout(context, settings)
-        self._reader = SequenceReader(context, queries)
+        self._letters = StoredLetters(context, queries.letters)
         self._names = JoinedChunks(context, "the names", queries.names)
         self._strands = self._layout.strand_mask.bit_count()
         self._context = context
@@ -181,12 +182,12 @@ class StoredQueries:
 
         def load_all() -> Array:
             bases = backend.empty([size], np.uint8)
-            self._reader.load(position, bases)
+            self._letters.load(position, bases)
             return bases
 
         if not piece.is_slice and (piece.query_count > 1 or size <= self._layout.memory.text_bytes):
             return _ResidentBatch(self._layout, records, size - piece.query_count, load_all, 1)
-        batch = _LongQuery(self._layout, records, size - 1, lambda at, bases: self._reader.load(position + at, bases))
+        batch = _LongQuery(self._layout, records, size - 1, lambda at, bases: self._letters.load(position + at, bases))
         if piece.is_slice:
             batch.positions = range(piece.start, piece.stop)
             batch.headers = range(piece.strand + piece.continues, piece.strand + 1)

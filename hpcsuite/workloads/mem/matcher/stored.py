@@ -11,8 +11,9 @@ from hpcsuite.framework.chunks import ChunkRef
 from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.framework.stage import Context
 from hpcsuite.sequences.records import starts_of
+from hpcsuite.workloads.mem.matcher.letters import StoredLetters, letter_count
 from hpcsuite.workloads.mem.matcher.texts import DeviceText, number_type
-from hpcsuite.workloads.mem.plan import OVERLAP, MemoryBudget
+from hpcsuite.workloads.mem.plan import OVERLAP
 from hpcsuite.workloads.mem.programs import PADDING
 
 
@@ -20,14 +21,15 @@ from hpcsuite.workloads.mem.programs import PADDING
 class StoredSequences:
     """The forward strands end to end, each followed by a zero. Letters are upper case, and keep N and IUPAC codes."""
 
-    bases: list[ChunkRef]
+    letters: list[ChunkRef]
+    """`StoredLetters` reads them."""
     records: list[ChunkRef]
     """See `read_records`."""
     names: list[ChunkRef]
 
     @cached_property
     def size(self) -> int:
-        return sum(chunk_ref.rows for chunk_ref in self.bases)
+        return sum(map(letter_count, self.letters))
 
 
 def read_records(context: Context, chunk_ref: ChunkRef) -> NDArray[np.int64]:
@@ -43,26 +45,8 @@ class SequenceReader:
     def __init__(self, context: Context, sequences: StoredSequences) -> None:
         self._context = context
         self._sequences = sequences
-        self._step = MemoryBudget.of(context).chunk_bytes
         self.size = sequences.size
-        self.bases = JoinedChunks(context, "the bases", sequences.bases)
-
-    def load(self, start: int, bases: Array) -> None:
-        """Fills a device array with the bases from a position on."""
-        backend = self._context.backend
-        with self._context.reading():
-            if isinstance(bases, np.ndarray):
-                self.bases.read_into(start, bases)
-                return
-            for first in range(0, len(bases), self._step):
-                staged = self._staging[: len(bases) - first]
-                self.bases.read_into(start + first, staged)
-                backend.fill(bases[first : first + len(staged)], staged)
-                backend.wait()
-
-    @cached_property
-    def _staging(self) -> NDArray[np.uint8]:
-        return self._context.backend.staging(min(self._step, self.size))
+        self.bases = StoredLetters(context, sequences.letters)
 
     def text(self, start: int, end: int) -> DeviceText:
         start, end = max(start, 0), min(end, self.size)
@@ -70,7 +54,7 @@ class SequenceReader:
 
     def padded(self, positions: range) -> Array:
         padded = self._context.backend.zeros([len(positions) + 2 * PADDING], np.uint8)
-        self.load(positions.start, padded[PADDING:-PADDING])
+        self.bases.load(positions.start, padded[PADDING:-PADDING])
         return padded
 
     def around(self, segment: range) -> range:

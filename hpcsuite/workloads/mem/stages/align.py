@@ -28,6 +28,7 @@ from hpcsuite.workloads.mem.alignment.assembly import assemble
 from hpcsuite.workloads.mem.alignment.extension import Extender, letters_to_align
 from hpcsuite.workloads.mem.alignment.joining import Joiner
 from hpcsuite.workloads.mem.alignment.records import ALIGNMENT, OPERATION
+from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 from hpcsuite.workloads.mem.matcher.stored import SequenceReader, StoredSequences
 from hpcsuite.workloads.mem.plan import MemoryBudget, Plan
 from hpcsuite.workloads.mem.settings import Alignment
@@ -80,7 +81,7 @@ class _Rank:
         self.context = context
         self.settings = shared.settings
         self._sequences = shared.reference, shared.queries
-        self._letters = JoinedChunks(context, "the bases", shared.reference.bases + shared.queries.bases)
+        self._letters = StoredLetters(context, shared.reference.letters + shared.queries.letters)
         self.targets: dict[int, NDArray[np.int64]] = {}
         """Those of the joiner of each unfinished group that this rank has walked."""
 

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 import numpy as np
 import xxhash
 
+from hpcsuite.backend import Array
 from hpcsuite.backend.primitives import last_of
 from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef
@@ -21,6 +22,7 @@ from hpcsuite.workloads.mem import alphabet
 from hpcsuite.workloads.mem.index_file import IndexFile
 from hpcsuite.workloads.mem.matcher import texts
 from hpcsuite.workloads.mem.matcher.index import Reference
+from hpcsuite.workloads.mem.matcher.letters import LETTERS, letters_chunk
 from hpcsuite.workloads.mem.matcher.stored import StoredSequences
 from hpcsuite.workloads.mem.matcher.texts import RecordInfo
 from hpcsuite.workloads.mem.plan import MemoryBudget, Plan, parsing_shards, shards_of
@@ -52,11 +54,13 @@ def reference_stage(settings: Settings, plan: Plan, as_mummer: bool, inputs: Inp
                 alphabet.check_queries(settings, heads, is_protein)
             digest = xxhash.xxh3_64()
             letters = 0
-            for chunk in parser.chunks(shards[unit]):
-                if index and chunk.kind == "letters":
-                    digest.update(chunk.rows.data)
-                    letters += len(chunk.rows)
-                yield chunk
+
+            def add_to_digest(text: Array) -> None:
+                nonlocal letters
+                digest.update(context.backend.download(text).data)
+                letters += len(text)
+
+            yield from parser.chunks(shards[unit], add_to_digest if index else None)
             if unit == 0:
                 # Decided here, once, so that every rank and a resumed run take the same way.
                 fingerprint = ReferenceFingerprint(letters, digest.intdigest())
@@ -102,7 +106,7 @@ class _Parser:
         self._codes = self._backend.upload(texts.base_codes(settings.letters, are_queries=False))
         self._reader = DeviceReader(self._backend, min(memory.text_bytes, memory.chunk_bytes), not as_mummer)
 
-    def chunks(self, shard: Shard) -> Iterator[Chunk]:
+    def chunks(self, shard: Shard, with_letters: Callable[[Array], None] | None = None) -> Iterator[Chunk]:
         backend = self._backend
         file = self._opened(shard.file)
         for records, goes_on in self._reader.parts_by_lines(file, shard.bytes.start, shard.bytes.stop):
@@ -111,7 +115,9 @@ class _Parser:
             # A record that goes on in the next part gets no separator yet.
             text = padded[PADDING : -PADDING - 1] if goes_on else padded[PADDING:-PADDING]
             if len(text):
-                yield Chunk("letters", backend.download(text))
+                if with_letters:
+                    with_letters(text)
+                yield letters_chunk(backend, text)
             if records.continues:
                 notes = {"count": 0, "continued": last_of(backend, records.starts[:2])}
                 yield Chunk(self._kind, np.empty(0, np.uint8), notes)
@@ -176,4 +182,4 @@ def _chunks(chunk_index: ChunkIndex, stage: str, kind: str) -> tuple[list[ChunkR
             records.append(chunk_ref._replace(notes=chunk_ref.notes | {"continued": 0}))
         else:
             records[-1].notes["continued"] += chunk_ref.notes["continued"]
-    return chunk_index.find(stage, "letters"), records, chunk_index.find(stage, f"{kind} names")
+    return chunk_index.find(stage, LETTERS), records, chunk_index.find(stage, f"{kind} names")
