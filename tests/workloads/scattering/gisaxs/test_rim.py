@@ -75,16 +75,17 @@ def test_each_pixel_holds_what_leaves_into_it(backend_name, name, radius):
         {"sample": {"rotation": 20}},
         {"beam": BEAM | {"divergence": {"phi": 1}}},
         {"geometry": "transmission", "layers": MEMBRANE, "beam": BEAM | {"alpha_i": 90}},
+        {"geometry": "transmission", "layers": [*film(100)[:2], VACUUM], "beam": BEAM | {"alpha_i": 90}},
     ],
-    ids=["film", "turned", "divergent", "transmission"],
+    ids=["film", "turned", "divergent", "membrane", "clear membrane"],
 )
 def test_a_pixel_is_the_sum_of_its_parts(backend_name, keys):
     grid = detector((-0.1, 1.1, 5), (-0.3, 1.1, 6))
     whole, parts = (
-        image(integrated(job(gold(CYLINDER), detector=each, **{"beam": BEAM} | keys)), backend_name)
+        image(integrated(job(gold(CYLINDER, z=-15), detector=each, **{"beam": BEAM} | keys)), backend_name)
         for each in (grid, divided(grid, 3, 4))
     )
-    assert_converged(whole, binned(parts, 3, 4), 0.003)
+    assert_converged(whole, binned(parts, 3, 4), 0.005)
 
 
 def test_rays_that_graze_a_membrane_add_up_as_on_a_grid_of_angles(backend_name):

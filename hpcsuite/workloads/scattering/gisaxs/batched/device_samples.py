@@ -65,7 +65,7 @@ class DeviceSamples:
         if rough.node_count:
             self._edges = rough.edges(samples.stacks)
             self._nodes = upload(self._edges.nodes)
-            self.level_bytes += EDGE_BYTES * self._count * self._edges.count
+            self.level_bytes += EDGE_BYTES * self._count * self._edges.per_stack
 
     def average(self, volumes: Array) -> Array:
         """Adds the particles to their slices. Gives the share of each that they fill, [candidate, layer]."""
@@ -138,7 +138,7 @@ class DeviceSamples:
             return {"values": waves, "edge_count": 0, "nodes": self._stacks["counts"], "weights": waves}
         return {
             "values": graded_waves(backend, self._steps, self._wavenumbers, sines, transmits=False),
-            "edge_count": self._edges.count,
+            "edge_count": self._edges.per_stack,
             "nodes": self._nodes,
             "weights": self._workspace.cache.get((rough, "weights"), lambda: backend.upload(rough.weights)),
         }

@@ -72,7 +72,7 @@ class Edges(NamedTuple):
         return cls(padded, layers, ranks, _SPAN * float(sigmas.max()))
 
     @property
-    def count(self) -> int:
+    def per_stack(self) -> int:
         return int(self.heights.shape[1] - 1)
 
     def steps(self, backend: Backend, layers: Array, heights: Array, counts: Array) -> Array:
@@ -80,7 +80,7 @@ class Edges(NamedTuple):
         steps = backend.empty([*self.heights.shape, 5], np.float64)
         backend.module(programs.GRADED_WAVES).launch(
             "grade_steps", self.heights.size, layers=layers, heights=heights, counts=counts, room=heights.shape[1],
-            edges=backend.upload(self.heights), step_layers=backend.upload(self.layers), step_count=self.count + 1,
+            edges=backend.upload(self.heights), step_layers=backend.upload(self.layers), step_count=self.per_stack + 1,
             reach=self.reach, steps=steps, grain=1024,
         )  # fmt: skip
         return steps
@@ -109,7 +109,7 @@ class MeanProfile:
         check_limit("layers", len(rough) * self.node_count, MAX_TABLE_VALUES, "need {} nodes across their roughness")
         self._edges = Edges.of(stack.heights[None], stack.roughness[None], rough[None], self.node_count)
         self.nodes = self._edges.nodes[0, optics.slots >= 0]
-        self.edge_count = self._edges.count
+        self.edge_count = self._edges.per_stack
         self.cost = _EDGE_COST * self.edge_count
         self.ray_bytes = EDGE_BYTES * self.edge_count
 

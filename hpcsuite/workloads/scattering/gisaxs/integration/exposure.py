@@ -39,7 +39,7 @@ _MIN_BANDED_SIDE = 200
 _WIDE_ANGLE = 0.2  # radians
 _GEOMETRY_PHASE = 4  # per radian: the solid angle and the polarization
 _RIM_POINTS = 256
-_MAX_RIM_WAVE_PHASE = 200  # for a pixel, where the rim is the horizon: the nodes crowd towards it anyway
+_GRAZING_PHASE = 120  # of the waves across a pixel, where the rim is the horizon. The nodes crowd towards it anyway
 _HORIZON_WIDTH = {False: 1e-7, True: 1e-5}  # by whether the stack reflects, which makes the step there a kink
 _MAX_DIRECT_PHASE = 6
 _MAX_EXIT_PHASE = 250  # a resonance that crosses a pixel's edge is only a step, which this resolves to 0.5%
@@ -271,16 +271,22 @@ class Monochromatic:
         if rises.any():
             sines = lows[2] / self._k + self._beam[2], highs[2] / self._k + self._beam[2]
             of_waves = np.maximum(rises[:, :-1], rises[:, 1:]) * self._wave_rates(*sines)
-            if self._rim and self._model.pixels.transmission and self._beam[2] < -1 + 1e-12:
-                of_waves = np.minimum(of_waves, _MAX_RIM_WAVE_PHASE * widths[:, None])
+            if self._rim_is_horizon:
+                of_waves = np.minimum(of_waves, _GRAZING_PHASE * widths[:, None])
             phases += self._fineness * of_waves
             # No stencil may reach across the horizon, even if that lies between two pixels.
             meets_horizon = (sines[0] * sines[1] < 1e-15) & (rises[:, 1:] > _HORIZON_WIDTH[False])
             phases += MAX_STENCIL_PHASE * widths[:, None] * meets_horizon
         phases = phases.max(1) + _GEOMETRY_PHASE * self._model.pixels.angle_across(axis, self._frame) * widths
         if self._rim:
-            phases += self._rim.phases(axis, starts, widths, self._rim_phase)
+            phases += self._rim.phases(axis, starts, widths, self._rim_phase, _GRAZING_PHASE * self._rim_is_horizon)
         return np.asarray(phases)
+
+    @cached_property
+    def _rim_is_horizon(self) -> bool:
+        """As it is for layers that the beam passes at right angles."""
+        is_normal = self._model.pixels.transmission and self._beam[2] < -1 + 1e-12
+        return bool(self._rim and is_normal and len(self.optics.stack) > 1)
 
     @cached_property
     def _rim_phase(self) -> float:

@@ -39,14 +39,15 @@ class Rim:
         least, greatest = np.transpose([rim._sizes(axis, *rim._ends[axis], _MARGIN) for axis in (0, 1)])
         return rim if math.hypot(*least) < 1 < math.hypot(*greatest) else None
 
-    def phases(self, axis: int, starts: Floats, widths: Floats, per_radian: float) -> Floats:
-        """What the rim adds across these bands, given the phase per radian by which a ray turns towards it."""
+    def phases(self, axis: int, starts: Floats, widths: Floats, per_radian: float, per_pixel: float) -> Floats:
+        """What the rim adds across these bands, given phases per radian towards it and per pixel beside it."""
         least, greatest = self._sizes(axis, starts, starts + widths, _MARGIN)
         is_near = (least < self._ranges[axis][1]) & (greatest > self._ranges[axis][0])
         turn = np.sqrt(2 * self._steps[axis] * np.minimum(greatest, 1))  # across the last pixel before the rim
+        per_pixel += _LEAST_PHASE
         if axis == 0:
-            return np.asarray(is_near * (per_radian * turn * np.sqrt(widths) + _LEAST_PHASE * np.maximum(widths, 1)))
-        return np.asarray(is_near * (per_radian * turn + _LEAST_PHASE) * widths)
+            return np.asarray(is_near * (per_radian * turn * np.sqrt(widths) + per_pixel * np.maximum(widths, 1)))
+        return np.asarray(is_near * (per_radian * turn + per_pixel) * widths)
 
     def breaks(self) -> Floats:
         """The positions among the rows at which the rim meets the edge of a column."""
