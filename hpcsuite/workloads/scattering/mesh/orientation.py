@@ -88,7 +88,8 @@ def _find_nesting(shells: Shells) -> Nesting:
     rounding = min(rounding, float(clearance[solid].min()))  # short numbers that are exact only look rounded
     a, b, crosses = ContactSearch(surfaces, rounding).find(tree, solid, nested)
     kept = effective[a] & effective[b]
-    buried = _buried(shells, inner, outer, rounding)
+    is_crossed = np.isin(outer, np.stack([a, b])[:, kept & crosses])
+    buried = _buried(shells, inner, outer, is_crossed, rounding)
     a, b = np.append(a[kept], inner[buried]), np.append(b[kept], outer[buried])
     contacts = Contacts(a, b, np.append(crosses[kept], buried[buried]))
     inner, outer = inner[~buried], outer[~buried]
@@ -122,14 +123,15 @@ def _compare(surfaces: ShellTriangles, inner: Indices, outer: Indices, clearance
     return sums(pair, in_outer, len(inner)) > 0, sums(pair, ~in_outer, len(inner)) > 0
 
 
-def _buried(shells: Shells, inner: Indices, outer: Indices, rounding: float) -> Mask:
+def _buried(shells: Shells, inner: Indices, outer: Indices, is_crossed: Mask, rounding: float) -> Mask:
     """Whether the inner shell of each pair is a body that overlaps, rather than a cavity that faces the wrong way.
 
-    It is if the two share an edge, or if it passes through a wall between the bodies that make up the outer shell.
+    It is if the outer shell `is_crossed` by another, as in a cluster, if the two share an edge, or if it passes through
+    a wall between the bodies that make up the outer shell.
     """
     wound = shells.winding
     faces_alike = (shells.volumes[inner] > 0) == (shells.volumes[outer] > 0)
-    is_buried: Mask = wound.overlaps[inner] & wound.overlaps[outer]
+    is_buried: Mask = is_crossed | (wound.overlaps[inner] & wound.overlaps[outer])
     if faces_alike.any() and wound.is_wall.any():
         is_wanted = wound.is_wall.copy()
         is_wanted[inner[faces_alike]] = True

@@ -121,11 +121,11 @@ class ShellTriangles:
         ray_ends = np.column_stack([np.full(len(points), np.inf), ray_starts[:, 1:]])
         windings = np.zeros(len(points))
         for ray, box in BoxTree(lower, upper, label).query(ray_starts, ray_ends):
-            windings += sums(ray, _crossings(self.corners(triangles[box]) - points[ray, None]), len(points))
+            windings += sums(ray, ray_crossings(self.corners(triangles[box]) - points[ray, None]), len(points))
         return np.not_equal(windings, 0)
 
 
-def _crossings(corners: Floats) -> Floats:
+def ray_crossings(corners: Floats) -> Floats:
     """+1 or -1 for each triangle that the positive x axis passes, else 0."""
     x, y, z = corners.transpose(2, 1, 0)
     tail, head = [1, 2, 0], [2, 0, 1]
@@ -162,14 +162,14 @@ def make_probes(surfaces: ShellTriangles, inner: Indices, outer: Indices, cleara
     return np.concatenate([pairs for pairs, _ in found]), np.concatenate([points for _, points in found])
 
 
-def _normals(corners: Floats) -> Floats:
+def normals_of(corners: Floats) -> Floats:
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
 
 
 def _widths(corners: Floats) -> Floats:
     """An estimate of each triangle's smallest height, too low by a factor of 2 at most."""
     span = length(corners[:, 1] - corners[:, 0]) + length(corners[:, 2] - corners[:, 0])
-    return length(_normals(corners)) / np.where(span > 0, span, 1.0)
+    return length(normals_of(corners)) / np.where(span > 0, span, 1.0)
 
 
 def _large_faces(surfaces: ShellTriangles, inner: Indices) -> tuple[Indices, Indices]:
@@ -188,7 +188,7 @@ def _beside(surfaces: ShellTriangles, pair: Indices, triangles: Indices, clearan
     """A probe on either side of each triangle."""
     corners = surfaces.corners(triangles)
     centres = corners[:, 0] + OFF_CENTRE @ (corners - corners[:, :1])
-    step = unit(_normals(corners)) * clearance[pair, None]
+    step = unit(normals_of(corners)) * clearance[pair, None]
     return np.tile(pair, 2), np.concatenate([centres + step, centres - step])
 
 
@@ -205,7 +205,7 @@ def _close_triangles(surfaces: ShellTriangles, inner: Indices, outer: Indices) -
 
 def _heights(corners: Floats, plane: Floats) -> Floats:
     """[3 corners, n]: the signed distances of one triangle's corners from the plane of another."""
-    return dot(corners - plane[:, :1], unit(_normals(plane))[:, None]).T.copy()
+    return dot(corners - plane[:, :1], unit(normals_of(plane))[:, None]).T.copy()
 
 
 def classify(a: Floats, b: Floats, clearance: Floats) -> tuple[Mask, Mask]:
@@ -245,7 +245,7 @@ def _around_crossings(a: Floats, b: Floats, pair: Indices, clearance: Floats) ->
     along = unit(cut[1] - cut[0])
     start, end = _common_segment(a, b)
     centres = cut[0] + along * (start + OFF_CENTRE[1] * (end - start))[:, None]
-    normal_a, normal_b = unit(_normals(a)), unit(_normals(b))
+    normal_a, normal_b = unit(normals_of(a)), unit(normals_of(b))
     distance = (clearance / length(np.cross(normal_a, normal_b)))[:, None]
     in_a, in_b = distance * np.cross(along, normal_a), distance * np.cross(along, normal_b)
     return np.tile(pair, 4), np.concatenate([centres + i * in_a + j * in_b for i in (-1, 1) for j in (-1, 1)])

@@ -1,4 +1,4 @@
-"""The steps from a mesh file to a solid: read, close, orient, triangulate and unite."""
+"""The steps from a mesh file to a solid: read, close, orient, triangulate, unite and untangle."""
 
 import contextlib
 import re
@@ -13,6 +13,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.io.compression import MAGIC_BYTES, compression_of, read_whole
 from hpcsuite.io.suffixes import COMPRESSED
 from hpcsuite.workloads.scattering.mesh.closure import close_surface
+from hpcsuite.workloads.scattering.mesh.crossings import miscounted_volume
 from hpcsuite.workloads.scattering.mesh.formats.facets import Facets, holds_facets, read_facets, reconstruct
 from hpcsuite.workloads.scattering.mesh.formats.obj import read_obj
 from hpcsuite.workloads.scattering.mesh.formats.off import read_off
@@ -20,6 +21,7 @@ from hpcsuite.workloads.scattering.mesh.formats.ply import read_ply
 from hpcsuite.workloads.scattering.mesh.formats.stl import is_binary_stl, read_stl
 from hpcsuite.workloads.scattering.mesh.formats.text import is_text, plain_text
 from hpcsuite.workloads.scattering.mesh.orientation import orient
+from hpcsuite.workloads.scattering.mesh.outer_surface import MAX_MISCOUNT, outer_surface
 from hpcsuite.workloads.scattering.mesh.polygons import MeshError, Polygons
 from hpcsuite.workloads.scattering.mesh.union import unite
 from hpcsuite.workloads.scattering.mesh.winding import measure_shells, wind_consistently
@@ -39,7 +41,7 @@ class Solid(NamedTuple):
     """A closed surface. Triangles that are fanned from a non-convex polygon are right only as a signed sum."""
 
     vertices: NDArray[np.float64]  # [vertices, 3]: in the file's units and about its origin; only those that are used
-    triangles: NDArray[np.int32]  # [triangles, 3]: anticlockwise as seen from outside; in file order, then any union
+    triangles: NDArray[np.int32]  # [triangles, 3]: anticlockwise as seen from outside; in file order unless repaired
     warnings: tuple[str, ...] = ()  # about repairs and doubtful parts; each names the file
 
 
@@ -67,8 +69,14 @@ def read_solid(path: Path, content: bytes | None = None) -> Solid:
     used = np.zeros(len(vertices), bool)
     used[triangles] = True
     renumbered = np.cumsum(used, dtype=np.int32) - 1
-    named = tuple(f"{path}: {warning}" for warning in (*polygons.warnings, *warnings))
-    return Solid(vertices[used], renumbered[triangles], named)
+    vertices, triangles = vertices[used], renumbered[triangles]
+    if (miscount := miscounted_volume(vertices, triangles)) and miscount.share > MAX_MISCOUNT:
+        try:
+            vertices, triangles = outer_surface(vertices, triangles, miscount)
+        except MeshError as error:
+            raise InputError(error.message(path)) from None
+        warnings.append("the surface passes through itself: kept its outside, so that all that it encloses counts once")
+    return Solid(vertices, triangles, tuple(f"{path}: {warning}" for warning in (*polygons.warnings, *warnings)))
 
 
 def _read_surface(path: Path, content: bytes | None) -> Polygons | Facets:

@@ -29,6 +29,7 @@ OVERLAPS = {
     "cavities": (box(0, 5), flipped(box(1, 2)), flipped(box(2, 2)), 125 - 15),
     "islands": (HOLLOW, box(1.5), box(2), 98 + 1.875),
     "cavity within both": (box(0, 4), box(1, 4), flipped(box(2)), 128 - 27 - 1),
+    "buried in a cluster": (box(0, 4), box(3, 4), box(1), 127),
     "dowel": (box(0, 2), box([2, 0, 0], 2), box([1.5, 0.5, 0.5]), 16),
     "voxels": (voxels([(0, 0, 0), (1, 1, 0), (1, 1, 1)], False), box(0.5), 4 - 3 / 8),
     "voxels with walls": (voxels([(0, 0, 0), (1, 0, 0), (1, 1, 0)], True), box(0.5), 4 - 3 / 8),
