@@ -41,14 +41,20 @@ class FitPlan:
     def unit_sizes(self, count: int) -> list[int]:
         """Cuts candidates into units. For a team they shrink, so that it ends together (Hummel's factoring)."""
         if self.team == 1 or count <= self.candidates_per_unit:
-            units = ceil_div(count, self.candidates_per_unit)
-            return [count // units + (unit < count % units) for unit in range(units)]
+            return _even_sizes(count, ceil_div(count, self.candidates_per_unit))
         sizes: list[int] = []
-        while count:
-            size = min(max(self.least_per_unit, ceil_div(2 * count, 3 * self.team)), self.candidates_per_unit, count)
-            sizes += [size] * min(self.team, count // size)
-            count -= size * min(self.team, count // size)
-        return sizes
+        least = min(self.least_per_unit, self.candidates_per_unit)
+        while count >= 2 * least * self.team or count > self.candidates_per_unit * self.team:
+            size = min(max(least, ceil_div(2 * count, 3 * self.team)), self.candidates_per_unit)
+            sizes += [size] * self.team
+            count -= size * self.team
+        # The last round takes all the rest, since a few more units would keep the whole team waiting.
+        units = max(min(count // least, self.team), ceil_div(count, self.candidates_per_unit))
+        return sorted(sizes + _even_sizes(count, units), reverse=True)
+
+
+def _even_sizes(count: int, units: int) -> list[int]:
+    return [count // units + (unit < count % units) for unit in range(units)]
 
 
 def image_plan(model: Model, rays_per_pixel: float, resources: Resources) -> Plan:

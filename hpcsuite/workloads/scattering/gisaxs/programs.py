@@ -30,6 +30,8 @@ SPHERE_TERMS = 14
 """The terms of the power series for hard spheres at small q."""
 ORDERS_PER_BLOCK = 8
 """How many orders of diffuse scattering are summed in one pass over the interfaces."""
+COST_TEAM = 512
+"""The GPU threads that find the cost of one candidate together."""
 MIN_THREAD_COST = 1_000_000
 """The least work that is worth a CPU thread. Every cost in this package is a rough count of arithmetic operations."""
 
@@ -108,8 +110,9 @@ def response(double: bool) -> Program:
     return _program("response", double)
 
 
+@cache
 def costs(double: bool = True) -> Program:
-    return _program("costs", double)
+    return _program("costs", double).define(BLOCK_THREADS=COST_TEAM)
 
 
 @cache

@@ -74,8 +74,13 @@ def table_of(count: int, *columns: Numbers) -> Floats:
     return table.T
 
 
+def _has_fields(settings: Any) -> bool:
+    """Whether it is a dataclass, and neither a tuple nor a mapping. `isinstance` takes several times as long."""
+    return hasattr(settings, "__dataclass_fields__")
+
+
 def _child(settings: Any, step: Any) -> Any:
-    return settings[step] if isinstance(settings, tuple | Mapping) else getattr(settings, step)
+    return getattr(settings, step) if _has_fields(settings) else settings[step]
 
 
 def replaced(settings: Any, steps: Steps, column: Any) -> Any:
@@ -85,7 +90,7 @@ def replaced(settings: Any, steps: Steps, column: Any) -> Any:
     child = replaced(_child(settings, step), steps[1:], column)
     if isinstance(settings, tuple):
         return (*settings[:step], child, *settings[step + 1 :])
-    if isinstance(settings, Mapping):
+    if not _has_fields(settings):
         return {**settings, step: child}
     changed = object.__new__(type(settings))  # unlike `replace`, this runs no checks, which take single numbers
     vars(changed).update(vars(settings), **{step: child})

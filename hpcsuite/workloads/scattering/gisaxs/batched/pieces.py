@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,8 @@ def samples_of(
     stacks = Stacks.of(job.under("layers"), materials)
     is_valid = stacks.is_valid(wavenumbers)
     is_left = job.full(False)
-    orders, tables = [], [np.empty((_IS_OUTER + 1, 0))]
+    orders: list[Orders] = []
+    tables: list[Floats] = []
     is_exact = not is_averaged
     for number in range(len(job.settings.structures)):
         structure = job.under("structures", number)
@@ -79,25 +81,25 @@ def samples_of(
         bodies = [body for variants in mixture for body in variants.bodies]
         is_exact &= all(body.outline < Outline.LYING and body.section != Section.TABULATED for body in bodies)
 
-    table = np.hstack(tables)
+    table = _merged(tables)
     owners = table[_CANDIDATE].astype(np.intp)
     is_valid[owners[np.isnan(table[_CONTRAST])]] = False
-    kept = np.flatnonzero(is_valid[owners] & (table[_DENSITY] > 0))
-    table = _cut(table[:, kept[np.lexsort(table[[_VARIANT, _STRUCTURE, _CANDIDATE]][:, kept])]], stacks)
+    is_kept = is_valid[owners] & (table[_DENSITY] > 0)
+    table = _cut(table if is_kept.all() else table.compress(is_kept, axis=1), stacks)
     owners = table[_CANDIDATE].astype(np.intp)
 
     # In a layer each of the two waves has at most the hypotenuse of its kz outside and the critical one.
     densest = abs(stacks.susceptibilities - stacks.susceptibilities[:, :1]).max(1)[owners]
     if is_averaged:
         densest = densest + np.hypot(table[_CONTRAST], table[_CONTRAST + 1]) / 2
-    upward = np.hypot(reach.upward[owners], 2 * wavenumbers[owners] * np.sqrt(densest)) * 1.05
+    upward = np.sqrt((reach.upward**2)[owners] + (4 * wavenumbers**2)[owners] * densest) * 1.05
     phases = _phases(table, reach.in_plane[owners], upward)
-    is_left |= np.bincount(owners, phases > _MAX_PHASE, job.count) > 0
+    is_left[owners[phases > _MAX_PHASE]] = True
     numbers, of_bodies = _tabulated(table, reach)
     is_left[owners[numbers[of_bodies.max(1) > _MAX_TABULATED_PHASE]]] = True
     if is_left.any():
         kept = np.flatnonzero(~is_left[owners])
-        table, owners, phases = table[:, kept], owners[kept], phases[kept]
+        table, owners, phases = table.take(kept, axis=1), owners[kept], phases[kept]
         numbers, of_bodies = _tabulated(table, reach)
     if is_averaged:
         lows, highs = np.full(job.count, np.inf), np.full(job.count, -np.inf)
@@ -146,6 +148,14 @@ def _tables(
             ).T  # fmt: skip
 
 
+def _merged(tables: list[Floats]) -> Floats:
+    """Sorted by candidate, structure and variant, as each table is by itself."""
+    if len(tables) == 1:
+        return tables[0]
+    table = np.hstack([np.empty((_IS_OUTER + 1, 0)), *tables])
+    return table.take(np.lexsort(table[[_VARIANT, _STRUCTURE, _CANDIDATE]]), axis=1)
+
+
 def _radius(bodies: list[Body]) -> Floats:
     """A quarter of the sum of the widths along x and y, by which `kappa` moves the neighbours."""
     body = bodies[0]
@@ -161,7 +171,7 @@ def _radius(bodies: list[Body]) -> Floats:
 def _cut(table: Floats, stacks: Stacks) -> Floats:
     """Gives each body a piece in every layer that it reaches into."""
     owners = table[_CANDIDATE].astype(np.intp)
-    interfaces = stacks.heights.T[:, owners]
+    interfaces = stacks.heights.T.take(owners, axis=1)
     slack = 1e-12 * (table[_TOP] - table[_BASE])
     layers = (interfaces >= table[_TOP] - slack).sum(0)
     counts = (interfaces > table[_BASE] + slack).sum(0) - layers + 1
@@ -182,7 +192,7 @@ def _cut(table: Floats, stacks: Stacks) -> Floats:
 
 def _phases(table: Floats, in_plane: Floats, upward: Floats) -> Floats:
     """By how much a piece's integrand may turn from its middle to an end."""
-    tapers = np.hypot(table[_LENGTHS + 1] - table[_LENGTHS], table[_WIDTHS + 1] - table[_WIDTHS]) / 2
+    tapers = np.sqrt((table[_LENGTHS + 1] - table[_LENGTHS]) ** 2 + (table[_WIDTHS + 1] - table[_WIDTHS]) ** 2) / 2
     is_ridge = table[_OUTLINE] >= Outline.LYING
     radii = np.maximum(table[_LENGTHS] * ~is_ridge, table[_WIDTHS])
     tapers += radii * np.sqrt(abs(table[_SINES + 1] - table[_SINES]) / 2)
@@ -195,6 +205,8 @@ def _phases(table: Floats, in_plane: Floats, upward: Floats) -> Floats:
 def _tabulated(table: Floats, reach: Reach) -> tuple[Indices, Floats]:
     """The `numbers` and `phases` of TabulatedPieces."""
     numbers = np.flatnonzero(table[_SECTION] == Section.TABULATED)
+    if not len(numbers):
+        return numbers, np.empty((0, 3))
     table = table[:, numbers]
     in_plane, upward, along = (each[table[_CANDIDATE].astype(np.intp)] for each in reach)
     turns = abs(table[_TURN : _TURN + 2])
@@ -206,16 +218,21 @@ def _tabulated(table: Floats, reach: Reach) -> tuple[Indices, Floats]:
 def _layouts(table: Floats, phases: Floats, double: bool) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Also gives the piece of each row of the profiles. Neighbours at the same heights share their rows."""
     per_root, spare = _SPARE_POINTS[double]
-    panels = 1 + phases // _PANEL_PHASE
+    panels = 1 + np.floor(phases / _PANEL_PHASE)
     points = np.minimum(np.floor(phases / panels / 2 + per_root * np.cbrt(phases / panels) + spare), MAX_POINTS)
-    keys = np.array([table[_BASE], table[_TOP], table[_OUTLINE], table[_CANDIDATE], points, panels])
     is_new = np.ones(len(phases), bool)
-    is_new[1:] = (keys[:, 1:] != keys[:, :-1]).any(0)
+    is_new[1:] = _changes(table[_BASE], table[_TOP], table[_OUTLINE], table[_CANDIDATE], points, panels)
     rows = np.where(table[_OUTLINE] == Outline.PRISM, 1, points * panels).astype(np.intp)
     closes = np.ones(len(phases), bool)
-    closes[:-1] = (table[_CANDIDATE : _VARIANT + 1, 1:] != table[_CANDIDATE : _VARIANT + 1, :-1]).any(0)
+    closes[:-1] = _changes(*table[_CANDIDATE : _VARIANT + 1])
     layouts = np.empty((len(phases), 8), np.int32)
-    layouts[:] = np.transpose(
-        [*table[_SECTION : _SIDES + 1], points, panels, np.cumsum(rows * is_new) - rows, table[_CANDIDATE], closes]
-    )
-    return layouts, np.arange(len(phases), dtype=np.int32).repeat(rows * is_new)
+    new_rows = rows * is_new
+    fields = *table[_SECTION : _SIDES + 1], points, panels, np.cumsum(new_rows) - rows, table[_CANDIDATE], closes
+    for column, field in zip(layouts.T, fields, strict=True):
+        column[:] = field
+    return layouts, np.arange(len(phases), dtype=np.int32).repeat(new_rows)
+
+
+def _changes(*keys: Floats) -> Mask:
+    """Whether each piece differs from the next in any of these."""
+    return np.asarray(reduce(np.logical_or, (key[1:] != key[:-1] for key in keys)))

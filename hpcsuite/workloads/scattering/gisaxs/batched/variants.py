@@ -21,7 +21,6 @@ from hpcsuite.workloads.scattering.gisaxs.sample.distributions import (
     Uniform,
 )
 from hpcsuite.workloads.scattering.gisaxs.sample.polydispersity import MAX_DROPPED_WEIGHT
-from hpcsuite.workloads.scattering.shapes.amplitudes import gauss_legendre
 from hpcsuite.workloads.scattering.shapes.settings import MIN_LENGTH
 
 MAX_POINTS = 48
@@ -33,6 +32,7 @@ _OPEN_SPAN = 4.0  # standard deviations
 _ALIASING_MARGIN = 5.0
 _DOUBTFUL = 1e-4, 3e-2  # between these weights of a tail without a shape, the plain model decides
 _NUDGE = 1e-4
+_NEWTON_STEPS = 4
 
 
 class Reach(NamedTuple):
@@ -62,7 +62,16 @@ class _Samples(NamedTuple):
 @cache
 def gauss_rules() -> Floats:
     """[node, position or weight] on (0, 1). The rule with n points begins at n (n - 1) / 2."""
-    return np.concatenate([gauss_legendre(points).reshape(2, -1).T for points in range(1, MAX_POINTS + 1)])
+    # Newton's method for all rules at once, from Tricomi's estimate. NumPy takes ten times as long, one by one.
+    sizes = np.arange(1, MAX_POINTS + 1)
+    points, numbers = sizes.repeat(sizes), joined_ranges(0 * sizes, sizes)
+    x = -(1 - (points - 1) / (8 * points**3)) * np.cos(math.pi * (numbers + 0.75) / (points + 0.5))
+    for _ in range(_NEWTON_STEPS):
+        polynomials = np.polynomial.legendre.legvander(x, MAX_POINTS)
+        value, lower = polynomials[np.arange(len(x)), [points, points - 1]]
+        slope = points * (lower - x * value) / (1 - x**2)
+        x -= value / slope
+    return np.column_stack([(x + 1) / 2, 1 / ((1 - x**2) * slope**2)])
 
 
 def variants_of(particle: Batch, reach: Reach) -> Variants:
@@ -160,7 +169,7 @@ def _peaked(particle: Batch, distribution: Any, steps: Steps, reach: Reach, is_s
     if count:
         counts = particle.full(count)
         owners = np.arange(particle.count).repeat(count)
-        nodes = np.linspace(low, high, count, axis=1).ravel() if count > 1 else np.clip(0, low, high)
+        nodes = _even_nodes(low, high, count) if count > 1 else np.clip(0, low, high)
         weights = np.ones(len(nodes))
         weights[::count] /= 1 + (low > -span)
         weights[count - 1 :: count] /= 1 + (high < span)
@@ -176,6 +185,10 @@ def _peaked(particle: Batch, distribution: Any, steps: Steps, reach: Reach, is_s
     weights *= np.exp((exponents - np.expm1(exponents)) / growth[owners] ** 2 if is_schulz else -(nodes**2) / 2)
     values = values_at(owners, nodes)
     return _Samples(counts, values, weights * (values >= MIN_LENGTH if is_gaussian and is_size else 1), is_valid)
+
+
+def _even_nodes(low: Floats, high: Floats, count: int) -> Floats:
+    return np.asarray(low[:, None] + (high - low)[:, None] * (np.arange(count) / (count - 1))).ravel()
 
 
 def _gauss_counts(phases: Floats) -> Indices:

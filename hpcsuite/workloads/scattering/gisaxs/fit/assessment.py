@@ -32,7 +32,7 @@ def assess(evaluator: Evaluator, solver: LevenbergMarquardt) -> Assessment:
     for linear, screened, misfits in zip(solver.linearisations(), evaluator.screened, found.misfits, strict=True):
         target, unknowns, image, jacobian = linear
         cost = target.cost
-        expected = image[target.is_fitted]
+        expected = target.fitted(image)
         misfits[STRUCTURE] = _structure(linear, is_alone=images == 1)
         misfits[EXCESS] = cost.excess(expected, count)
         misfits[HOT_PIXELS] = cost.hot_pixels(expected)
@@ -61,7 +61,7 @@ def assess(evaluator: Evaluator, solver: LevenbergMarquardt) -> Assessment:
 def _structure(linear: Linearisation, is_alone: bool) -> float:
     target = linear.target
     cost = target.cost
-    expected = linear.image[target.is_fitted]
+    expected = target.fitted(linear.image)
     if cost.is_exact(expected):
         return 0.0
     deviations = target.noise.deviations(expected) if cost.squared_errors is None else np.sqrt(cost.squared_errors)

@@ -18,7 +18,6 @@ from hpcsuite.workloads.scattering.gisaxs.fit.outliers import consists_of_spots
 from hpcsuite.workloads.scattering.gisaxs.fit.target import Target
 
 SCALE, BACKGROUND, COST = range(3)
-_GPU_TEAM = 128  # the TEAM of kernels/costs.cu
 _MAX_BATCH_BYTES = {"cpu": 16 << 20, "gpu": 1 << 30}
 _MAX_BATCH_SIZE = 512
 
@@ -58,9 +57,10 @@ class Evaluator:
         backend = self._backend
         parameters = self.problem.parameters
         outcomes = np.empty((len(candidates), len(self.targets), 3))
-        team = _GPU_TEAM if backend.name == "gpu" else 1
+        team = programs.COST_TEAM if backend.name == "gpu" else 1
         for index, (target, (counts, variances)) in enumerate(zip(self.targets, self._uploads, strict=True)):
             shift = target.cost.shift
+            launched = []  # the host prepares the next batch while the device works
             for batch, images, is_valid in self._batches(candidates, target.view, precise):
                 given = np.zeros((len(images), 3))
                 given[:, :COST] = self.problem.scale_and_background(parameters.start, target.view)
@@ -73,6 +73,8 @@ class Evaluator:
                     pixels=counts.size, kind=target.cost.kind, min_count=target.cost.min_count, outcomes=on_device,
                     grain=1,
                 )  # fmt: skip
+                launched.append((batch, on_device, is_valid))
+            for batch, on_device, is_valid in launched:
                 found = outcomes[batch, index]
                 found[...] = backend.download(on_device)
                 found[:, BACKGROUND] -= shift
@@ -116,7 +118,7 @@ class Evaluator:
             yield from self._curves.batches(candidates, curve, precise)
             return
         fitting = self._batch_bytes // self._model.bytes_per_candidate(view, precise)
-        size = even_size(max(len(candidates), 1), int(np.clip(fitting, 1, _MAX_BATCH_SIZE)))
+        size = even_size(max(len(candidates), 1), min(max(fitting, 1), _MAX_BATCH_SIZE))
         for first in range(0, len(candidates), size):
             self.check_stop()
             batch = candidates[first : first + size]

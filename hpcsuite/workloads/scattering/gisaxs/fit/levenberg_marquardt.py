@@ -110,7 +110,7 @@ class LevenbergMarquardt:
         size = len(self._parameters) + 2 * len(self._evaluator.targets)
         sums = NormalEquations(np.zeros(size), np.zeros((size, size)))
         for target, unknowns, image, jacobian in self.linearisations():
-            slopes, weights = target.cost.derivatives(image[target.is_fitted])
+            slopes, weights = target.cost.derivatives(target.fitted(image))
             sums.gradient[unknowns] += jacobian @ slopes
             jacobian *= np.sqrt(weights)
             sums.hessian[np.ix_(unknowns, unknowns)] += jacobian @ jacobian.T
@@ -128,20 +128,26 @@ class LevenbergMarquardt:
         images = self._evaluator.images(np.vstack([values, moved]), target.view)
         unmoved = next(images)
         assert unmoved is not None
-        model = unmoved[target.is_fitted]
+        model = target.fitted(unmoved)
         levels = problem.scale_and_background(values, target.view)
-        jacobian = np.zeros((len(values) + 2, len(model)))
+        jacobian = np.empty((len(values) + 2, len(model)))
         for k, image in enumerate(images):
             if image is None:  # the step makes no sample, so the other side must do
                 moved[k, k] -= 2 * steps[k]
                 steps[k] *= -1
                 (image,) = self._evaluator.images(moved[k : k + 1], target.view)
-            if image is not None:
-                background_change = problem.scale_and_background(moved[k], target.view)[BACKGROUND] - levels[BACKGROUND]
-                jacobian[k] = (outcome[SCALE] * (image[target.is_fitted] - model) + background_change) / steps[k]
+            if image is None:
+                jacobian[k] = 0
+                continue
+            np.subtract(target.fitted(image), model, out=jacobian[k])
+            jacobian[k] *= outcome[SCALE] / steps[k]
+            if change := problem.scale_and_background(moved[k], target.view)[BACKGROUND] - levels[BACKGROUND]:
+                jacobian[k] += change / steps[k]
         # 2. The counts are linear in the scale and the background. A background that has run into 0 stays there.
         background = outcome[BACKGROUND] + target.cost.shift
-        is_above_zero = background > 1e-6 * np.median(outcome[SCALE] * model + background)
+        is_above_zero = any(  # the maximum mostly settles it, and is far quicker
+            background > 1e-6 * (outcome[SCALE] * level(model) + background) for level in (np.max, np.median)
+        )
         jacobian[-2] = model if levels[SCALE] == SOLVED else 0
         jacobian[-1] = levels[BACKGROUND] == SOLVED and is_above_zero
         return outcome[SCALE] * unmoved + outcome[BACKGROUND], jacobian

@@ -18,7 +18,7 @@ from hpcsuite.workloads.scattering.gisaxs.fit.curves.targets import curve_suspec
 from hpcsuite.workloads.scattering.gisaxs.fit.forward_model import View, batched_model, build_model, ideal_settings
 from hpcsuite.workloads.scattering.gisaxs.fit.measurements import Measurements, Reason
 from hpcsuite.workloads.scattering.gisaxs.fit.noise import Noise
-from hpcsuite.workloads.scattering.gisaxs.fit.outliers import find_suspects
+from hpcsuite.workloads.scattering.gisaxs.fit.outliers import Pixels, find_suspects
 from hpcsuite.workloads.scattering.gisaxs.fit.parameters import Parameters
 from hpcsuite.workloads.scattering.gisaxs.fit.regions import Regions
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import FitSettings
@@ -58,7 +58,9 @@ class Problem:
         self._frames = len(Scan(settings.beam, settings.sample)) if self.image_count else 1
         self._check_count()
         self.warnings: list[SettingError] = []
+        self._screenings: dict[int, tuple[Noise, Pixels]] = {}  # of the first image, so that no rank repeats it
         self.shown, first = self._first_usable_fit()  # the result holds that fit's images and history
+        self._screenings[self.shown] = first.noise, first.outliers
         self.cost_name = first.cost_name
         if self.fit.background is not None and self.parameters.varies("detector.background"):
             raise SettingError("fit.background", "cannot be given while detector.background is a parameter")
@@ -138,6 +140,9 @@ class Problem:
         errors = None if errors is None else errors[box].astype(np.float64)
         name = self.fit.cost or ("poisson" if errors is None else "chi_square")
         left_out = np.bincount(reasons.ravel(), minlength=len(Reason))
+        if image in self._screenings:
+            noise, outliers = self._screenings[image]
+            return Target(view, measured, errors, noise, name, left_out, outliers)
         target = Target(view, measured, errors, Noise.of(measured), name, left_out, np.empty(0, np.intp))
         return target if self.fit.keep_outliers else target.without(find_suspects(measured, target.noise))
 

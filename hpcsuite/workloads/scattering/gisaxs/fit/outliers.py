@@ -30,16 +30,22 @@ _NEAR, _FAR = slice(1, 9), slice(9, 25)  # the two rings around a pixel
 
 def find_suspects(image: Floats, noise: Noise) -> Pixels:
     """The pixels that stand far above or below their surroundings."""
-    stable = noise.stabilised(image)
     found = []
     for sign in (1, -1):
-        pixels = np.flatnonzero(sign * stable - _least_neighbour(sign * stable) > _SIGMAS)
-        around = sign * _surroundings(sign * image, pixels)
-        own = image.flat[pixels]
-        higher, lower = (own, around) if sign > 0 else (around, own)
-        is_far = noise.stabilised(higher) - noise.stabilised(lower) > _SIGMAS
-        found.append(pixels[is_far & (higher > _SUSPECT_RATIO * lower)])
+        signed = sign * image
+        bound = sign * _least_neighbour(signed)
+        pixels = np.flatnonzero(_are_apart(image, bound, sign, noise))
+        around = sign * _surroundings(signed, pixels)
+        found.append(pixels[_are_apart(image.flat[pixels], around, sign, noise)])
     return np.union1d(*found)
+
+
+def _are_apart(own: Floats, around: Floats, sign: int, noise: Noise) -> NDArray[np.bool_]:
+    """Whether values lie far above the levels around them, or for a negative sign far below."""
+    higher, lower = (own, around) if sign > 0 else (around, own)
+    is_apart = higher > _SUSPECT_RATIO * lower
+    is_apart[is_apart] = noise.stabilised(higher[is_apart]) - noise.stabilised(lower[is_apart]) > _SIGMAS
+    return is_apart
 
 
 def find_outliers(image: Floats, expected: Floats, noise: Noise) -> Pixels:

@@ -71,7 +71,7 @@ class Search:
             units = batches(len(generations.points), self._plan)
             work = Work(f"generation {done + 1}", units, partial(self._costs, generations.points))
             if len(units) == 1:
-                work = replace(work, find=partial(self._run_ahead, generations))
+                work = replace(work, find=partial(self._run_ahead, generations), pools_cores=True)
             if done // _GENERATIONS_PER_REPORT > reported:
                 reported = done // _GENERATIONS_PER_REPORT
                 report = f"cost {optimizer.history[-1][1]:.7g} after {optimizer.evaluations:,} models"
@@ -86,7 +86,7 @@ class Search:
         return evaluator.costs(self._parameters.from_unit_cube(points[rows])).tolist()
 
     def _run_ahead(self, generations: "_Generations", evaluator: Evaluator, _: slice) -> Any:
-        """A generation of one unit needs no other rank, so that unit goes on to the next, and saves stages."""
+        """A generation of one unit needs only the other ranks' cores. So it goes on to the next, and saves stages."""
         found: list[float] = []
         for _count in range(_MAX_GENERATIONS_PER_UNIT):
             if generations.points is None or (found and len(found) + len(generations.points) > self._plan.run_ahead):

@@ -34,6 +34,7 @@ class FitStages:
         self._plan = plan
         self._chunk_index = chunk_index
         self._evaluator: Evaluator | None = None
+        self._pooled_evaluator: Evaluator | None = None  # with a thread for each core of the pool
         self.errors: list[str] = []  # why frames of a series were skipped
         self.posteriors: list[Posterior] = []  # of each fit, if the job asks for them
 
@@ -97,7 +98,7 @@ class FitStages:
         return Stage("residuals", len(images), start, "images", lambda _: 1, len(images), arrays, shows_progress=False)
 
     def close(self) -> None:
-        self._evaluator = None
+        self._evaluator = self._pooled_evaluator = None
 
     def _fit(self, fit: int, plan: FitPlan) -> Steps[tuple[Solution, Posterior | None]]:
         problem = self._problem
@@ -137,7 +138,7 @@ class FitStages:
             def compute(unit: int) -> Iterator[Chunk]:
                 if work.pools_cores and context.pool_size >= 2 * len(work.units):
                     with context.pooled() as pooled:
-                        found = find(context, self._new_evaluator(pooled), unit)
+                        found = find(context, self._pooled_evaluator_of(pooled), unit)
                 else:
                     found = find(context, evaluator, unit)
                 yield Chunk(_CHUNK_KIND, np.empty(0, np.uint8), facts=found)
@@ -150,14 +151,15 @@ class FitStages:
         )
         return [chunk_ref.facts for chunk_ref in self._chunk_index.find(work.name, _CHUNK_KIND)]
 
-    def _new_evaluator(self, context: Context) -> Evaluator:
-        evaluator = Evaluator(self._problem, context.backend, context.budget)
-        evaluator.check_stop = context.check_stop
-        return evaluator
+    def _pooled_evaluator_of(self, pooled: Context) -> Evaluator:
+        if self._pooled_evaluator is None:
+            self._pooled_evaluator = Evaluator(self._problem, pooled.backend, pooled.budget)
+        self._pooled_evaluator.check_stop = pooled.check_stop
+        return self._pooled_evaluator
 
     def _evaluator_of(self, context: Context) -> Evaluator:
         if self._evaluator is None:
-            self._evaluator = self._new_evaluator(context)
+            self._evaluator = Evaluator(self._problem, context.backend, context.budget)
             with context.reading():
                 self._evaluator.load(self._problem.shown)
         self._evaluator.check_stop = context.check_stop

@@ -146,6 +146,10 @@ class Target:
         errors = self.errors[self.is_fitted] if self.errors is not None and self.cost_name == "chi_square" else None
         return Cost.of(self.cost_name, self.measured[self.is_fitted], self.noise, errors)
 
+    def fitted(self, image: Floats) -> Floats:
+        """The pixels of an image that are fitted. They may share its memory."""
+        return image.ravel() if len(self.cost.counts) == image.size else image[self.is_fitted]
+
     def without(self, outliers: Pixels) -> "Target":
         """Leaves out these pixels instead, unless they hold all the counts."""
         if (self.measured.flat[outliers] > 0).sum() == (self.measured > 0).sum():

@@ -97,7 +97,7 @@ class GisaxsFit(Workload[FitSettings, FitPlan]):
         return ResourceEstimate(units, _BYTES_PER_PIXEL * max([pixels, *points]), result_bytes)
 
     def preload(self, plan: FitPlan) -> list[Program | str]:
-        return list(self._programs)
+        return [*self._programs, "numpy.ma"]  # which np.unique and np.median would load in the first stage
 
     def stages(self, plan: FitPlan, chunk_index: ChunkIndex) -> Stages:
         problem = self.problem

@@ -4,10 +4,16 @@
 
 using V = Lanes<double>;
 constexpr int L = LANES<double>;
-constexpr int TEAM = ON_GPU ? 128 : 1;
+constexpr int TEAM = ON_GPU ? BLOCK_THREADS : 1;
 constexpr int POISSON = 0, CHI_SQUARE = 1;
 constexpr int MAX_STEPS = 60;
 constexpr double MAX_FACTOR = 30;  // by which one step may change the scale or the background
+
+// A generation has about as many candidates as a GPU has multiprocessors, so it takes large teams to fill them.
+#if ON_GPU
+#undef LAUNCH_BOUNDS
+#define LAUNCH_BOUNDS __launch_bounds__(TEAM, 2)
+#endif
 
 template <int COUNT> INLINE void add_up(double (&sums)[COUNT]) {
 #if ON_GPU
@@ -18,7 +24,10 @@ template <int COUNT> INLINE void add_up(double (&sums)[COUNT]) {
     if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32][k] = sums[k];
   }
   __syncthreads();
-  UNROLL for (int k = 0; k < COUNT; k++) sums[k] = of_warps[0][k] + of_warps[1][k] + of_warps[2][k] + of_warps[3][k];
+  UNROLL for (int k = 0; k < COUNT; k++) {
+    sums[k] = of_warps[threadIdx.x % (TEAM / 32)][k];
+    UNROLL for (int apart = 1; apart < TEAM / 32; apart *= 2) sums[k] += __shfl_xor_sync(~0u, sums[k], apart);
+  }
 #endif
 }
 

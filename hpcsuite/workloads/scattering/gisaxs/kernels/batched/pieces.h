@@ -5,7 +5,7 @@ constexpr int ELLIPSE = 0, RECTANGLE = 1, POLYGON = 2, TABULATED = 3;
 constexpr int PRISM = 0, STRAIGHT = 1, ROUND = 2, LYING = 3, COSINE_RIPPLE = 4;
 
 // The pairs are the values at the base and at the top, between which they are linear in the height.
-struct Piece {
+struct alignas(16) Piece {
   real heights[2], half_lengths[2], half_widths[2];
   real sines[2];  // of the latitude, by which a curved outline narrows the section; or a tabulated shape's p_z
   real cosine, sine;  // of its turn about the normal
@@ -14,7 +14,7 @@ struct Piece {
   real density, outer_density;  // per nm^2. The second is 0 within a shell
 };
 
-struct Layout {
+struct alignas(16) Layout {
   i32 section, outline;
   i32 sides;  // of a polygon, or the kind of a rectangle's ends, or the number of a tabulated shape
   i32 points, panels;  // of its Gauss-Legendre rule

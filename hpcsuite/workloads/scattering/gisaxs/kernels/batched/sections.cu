@@ -55,6 +55,17 @@ INLINE C amplitude_of(const Piece& piece, const Layout& layout, const real* rule
   return sum * C{splat<V>(piece.contrast[0] * area), splat<V>(piece.contrast[1] * area)};
 }
 
+// The same for an upright cylinder. Without the other shapes' loops and branches, it takes a fraction of the time.
+INLINE C cylinder_amplitude(const Piece& piece, V q_x, V q_y, const real* profile, i64 pitch) {
+  const real length = piece.half_lengths[0], width = piece.half_widths[0];
+  const V along = (q_x * piece.cosine + q_y * piece.sine) * length;
+  const V across = (q_y * piece.cosine - q_x * piece.sine) * width;
+  const Complex<real> contrast{piece.contrast[0], piece.contrast[1]}, waves{profile[0], profile[pitch]};
+  const Complex<real> strength = contrast * waves * ((real)PI * length * width);
+  const V section = disc(along * along + across * across);
+  return {section * strength.re, section * strength.im};
+}
+
 // The lanes of one vector of doubles.
 INLINE Doubles part_of(V lanes, int part) {
   Doubles doubles;
@@ -92,6 +103,21 @@ KERNEL(add_structure, const real* pieces, const i32* layouts, const i32* starts,
     // 1. Sum over the variants. The amplitudes use q = k_i - k_f.
     const V x = -narrowed<real>(load_wide<real>(q_x)), y = -narrowed<real>(load_wide<real>(q_y));
     const real* level = profiles + row * runs + column / run;
+    V power{};
+    C amplitude{}, mean{};
+    const i32* range = starts + (i64)candidate * structures + structure;
+    const i32 end = range[1];
+    i32 index = range[0];
+    for (; index < end && approximation < SIZE_SPACING; index++) {
+      const Piece piece = ((const Piece*)pieces)[index];
+      const Layout layout = ((const Layout*)layouts)[index];
+      if (layout.section != ELLIPSE || layout.outline != PRISM) break;
+      amplitude = amplitude + cylinder_amplitude(piece, x, y, level + 2 * pitch * layout.first_row, pitch);
+      if (!layout.closes_variant) continue;
+      power += squared_modulus(amplitude) * piece.weight;
+      mean = mean + amplitude * splat<V>(piece.weight);
+      amplitude = C{};
+    }
     Doubles in_plane[L / DOUBLES] = {}, spread[L / DOUBLES] = {}, local[L / DOUBLES] = {};
     Complex<Doubles> coupled[L / DOUBLES][3] = {};
     if (approximation >= SIZE_SPACING) {
@@ -101,10 +127,7 @@ KERNEL(add_structure, const real* pieces, const i32* layouts, const i32* starts,
         spread[part] = chain.steps.on_line(in_plane[part] * in_plane[part]);
       }
     }
-    V power{};
-    C amplitude{}, mean{};
-    const i32* range = starts + (i64)candidate * structures + structure;
-    for (i32 index = range[0]; index < range[1]; index++) {
+    for (; index < end; index++) {
       const Piece& piece = ((const Piece*)pieces)[index];
       const Layout& layout = ((const Layout*)layouts)[index];
       const real* profile = level + 2 * pitch * layout.first_row;
