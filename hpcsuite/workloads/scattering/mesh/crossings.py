@@ -75,7 +75,7 @@ def _hits(rows: Floats, columns: Floats, depths: Floats, triangles: Indices) -> 
 
     is_early = row < rows[middle]
     start, near = on_side(low, high)
-    end, far = on_side(np.where(is_early, low, middle), np.where(is_early, middle, high))
+    end, far = on_side(*np.where(is_early, np.stack([low, middle]), np.stack([middle, high])))
     first = np.ceil(np.minimum(start, end))
     counts = (np.ceil(np.maximum(start, end)) - first).astype(np.intp)
     sign = np.where((end > start) == is_cyclic, 1.0, -1.0)

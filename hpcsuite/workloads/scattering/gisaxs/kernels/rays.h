@@ -9,8 +9,8 @@ struct Geometry {
   Triple<double> on_beam, across, upward;  // of a flat detector
   Triple<double> beam, horizontal, vertical;  // along the sample's axes
   double horizontal_fraction, vertical_fraction, k, flux;
-  double pixel_area, first_edge;  // that of the columns
-  double column_width;  // 0 unless the pixels are integrated. The rows and then the columns follow: in radians, in units of k, or in mm
+  double pixel_area, first_edge, column_width;  // of the columns. The width is 0 unless the pixels are integrated
+  // The rows and then the columns follow: in radians, in units of k, or in mm.
 };
 
 struct Pixel { Triple<V> direction; V solid_angle; };
