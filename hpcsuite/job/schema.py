@@ -104,7 +104,6 @@ def settings_of(cls: type) -> dict[str, Setting]:
     }
 
 
-@cache
 def tag_of(cls: type) -> str | None:
     """The value of `type: ClassVar[str]`, if the class has one."""
     tag = getattr(cls, TAG_KEY, None)
