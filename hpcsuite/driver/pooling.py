@@ -1,10 +1,12 @@
 """The CPU ranks of a node pool their cores and memory for what each of them would otherwise make for itself.
 
 Shared arrays lie in a file without a name, which the other ranks open through /proc. Unlike one in /dev/shm it has no
-limit of its own, and vanishes with the ranks however they end.
+limit of its own, and vanishes with the ranks however they end. It is given huge pages, as NumPy's arrays are: small
+ones slow random reads down, and take long to map and to free.
 """
 
 import contextlib
+import ctypes
 import math
 import mmap
 import os
@@ -21,7 +23,12 @@ from hpcsuite.backend import Backend, machine
 from hpcsuite.driver.mpi.communicator import Communicator
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.framework.tiling import round_up
-from hpcsuite.io.file_systems import open_memory_file
+from hpcsuite.io.file_systems import C_LIBRARY, open_memory_file
+from hpcsuite.io.source import Bytes
+
+_HUGE_PAGE = 2 << 20
+_MAP_FIXED = 0x10
+_MADV_COLLAPSE = 25
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,7 @@ class _Placed(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    def within(self, memory: mmap.mmap) -> NDArray[Any]:
+    def within(self, memory: Bytes) -> NDArray[Any]:
         return np.frombuffer(memory, self.dtype, math.prod(self.shape), self.offset).reshape(self.shape)
 
 
@@ -90,7 +97,7 @@ class SharedArrays(NamedTuple):
 
     def opened(self) -> dict[str, NDArray[Any]]:
         with _errors_explained(), self.path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
+            memory = _mapped(file.fileno(), mmap.PROT_READ, mmap.MAP_POPULATE)
         return {name: place.within(memory) for name, place in self.places.items()}
 
 
@@ -107,9 +114,11 @@ def share(
         descriptor = open_memory_file()
         cleanup.callback(os.close, descriptor)
         os.ftruncate(descriptor, size)
-        memory = mmap.mmap(descriptor, size)
+        memory = _mapped(descriptor, mmap.PROT_READ | mmap.PROT_WRITE)
     copies = {name: place.within(memory) for name, place in places.items()}
     with ThreadPoolExecutor(threads) as copiers:
+        pages = memory[: size - size % _HUGE_PAGE].reshape(-1, _HUGE_PAGE)
+        list(copiers.map(_make_huge, np.array_split(pages, threads)))
         copying = []
         for name, array in arrays.items():
             parts = (np.array_split(each.reshape(-1), threads) for each in (copies[name], array))
@@ -117,6 +126,29 @@ def share(
     for part in copying:
         part.result()
     return SharedArrays(_path_of(descriptor), places), copies
+
+
+def _mapped(descriptor: int, protection: int, flags: int = 0) -> Bytes:
+    """Maps a file at the start of a huge page. `mmap` cannot choose an address, so it only holds the room."""
+    size = os.fstat(descriptor).st_size
+    room = np.frombuffer(mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE, protection), np.uint8)
+    memory = room[-room.ctypes.data % _HUGE_PAGE :][:size]
+    flags |= mmap.MAP_SHARED | _MAP_FIXED
+    # Its result is cut to an int, which for an aligned address is never -1.
+    if C_LIBRARY.mmap(*_extent(memory), protection, flags, descriptor, ctypes.c_int64(0)) == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return memory
+
+
+def _make_huge(pages: Bytes) -> None:
+    """Takes [page, byte] of a new file. Before Linux 6.1, or if memory is fragmented, the pages stay small."""
+    pages[:, 0] = 0  # a page that is all a hole would be skipped
+    C_LIBRARY.madvise(*_extent(pages), _MADV_COLLAPSE)
+
+
+def _extent(memory: Bytes) -> tuple[ctypes.c_void_p, ctypes.c_size_t]:
+    return ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(memory.nbytes)
 
 
 @contextlib.contextmanager
