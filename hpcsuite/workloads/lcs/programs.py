@@ -93,6 +93,19 @@ class DpVariant:
         )
 
 
+SCAN_GROUP = 8
+"""The threads that share a text in the local scan."""
+SCAN_MARGIN = 16
+"""The columns that the local scan may run beyond either end of a text."""
+
+
+def local_scan(gap_open: int, gap_extend: int) -> Program:
+    program = Program(Path(__file__).parent / "kernels" / "local_scan.cu").define(
+        GAP_OPEN=gap_open, GAP_EXTEND=gap_extend, GROUP=SCAN_GROUP, MARGIN=SCAN_MARGIN, RESIDENT_BLOCKS=4
+    )
+    return program.tunable(ROWS=(32, 24, 28, 36, 40), STEPS=(2, 1, 4))
+
+
 SHORT_LCS = _program("short_lcs.cpp")
 
 
@@ -124,7 +137,7 @@ def kernels() -> list[Kernels]:
         Kernels([FILL, WALK, *primitives.programs()]),
         Kernels(sequences.programs()),
         Kernels([*best_sites.programs(), *composition.programs(), *low_complexity.programs()]),
-        Kernels(_usual_programs(on_gpu=True), host=False),
+        Kernels([*_usual_programs(on_gpu=True), local_scan(-11, -1), local_scan(-5, -2)], host=False),
         Kernels([*_usual_programs(on_gpu=False), *cpu_only], gpu=False),
         Kernels(_sample_of_gpu_programs(), host=False, precompile=False),
     ]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.workloads.lcs.jobs import expected_rows, linear, random_sequences, rows, search
+from tests.workloads.lcs.jobs import expected_rows, linear, mutated, random_sequences, rows, search
 
 PROTEIN = "ARNDCQEGHILKMFPSTWYVBZXU"
 BLOSUM = {"matrix": "BLOSUM62", "gap_open": -11, "gap_extend": -1}
@@ -109,6 +109,22 @@ def test_patterns_of_many_passes(backend_name, tmp_path, scoring, mode):
     assert rows(search(backend_name, tmp_path, queries, subjects, method="dp", **keys)) == expected_rows(
         queries, subjects, **keys
     )
+
+
+@pytest.mark.parametrize("scoring", [BLOSUM, AFFINE], ids=str)
+def test_local_scores_of_relatives_of_every_length(backend_name, tmp_path, scoring):
+    (ancestor,) = random_sequences(3, [700], "ACGW")
+    queries = [mutated(length, ancestor, 0.2, "ACGW")[:length] for length in range(50, 660, 30)]
+    subjects = [mutated(start, ancestor[start : start + 30 + start // 4], 0.1, "ACGW") for start in range(0, 600, 33)]
+    keys = {"top": "all", "scoring": {**scoring, "mode": "local"}}
+    assert rows(search(backend_name, tmp_path, queries, subjects, **keys)) == expected_rows(queries, subjects, **keys)
+
+
+def test_local_scores_on_both_sides_of_15_bits(backend_name, tmp_path):
+    queries, subjects = ([length * "A" for length in lengths] for lengths in ([219, 218, 217, 216], [218, 217, 5]))
+    result = search(backend_name, tmp_path, queries, subjects, scoring=linear(151, -3, -9, mode="local"))
+    found = {(query, subject): score for query, subject, score, _ in rows(result)}
+    assert found == {(q, s): 151 * min(len(queries[q]), len(subjects[s])) for q in range(4) for s in range(3)}
 
 
 @pytest.mark.parametrize("mode", MODES)

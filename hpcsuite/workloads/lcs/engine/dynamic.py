@@ -12,6 +12,7 @@ from hpcsuite.backend import Array
 from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Alphabet, Integers, SequenceBlock, Workspace
+from hpcsuite.workloads.lcs.engine.local_scan import MAX_ALPHABET, LocalScan
 from hpcsuite.workloads.lcs.programs import (
     DP_ROWS,
     GPU_BLOCK,
@@ -67,6 +68,12 @@ class _Parameters:
     def as_array(self, bias: int, alphabet_size: int) -> Integers:
         head = [self.open, self.extend, bias, self.free_top, self.free_left, self.match, self.mismatch, alphabet_size]
         return np.append(np.array(head, np.int64), np.empty(0, np.int64) if self.table is None else self.table)
+
+    def full_table(self, alphabet_size: int) -> Integers:
+        """The substitution scores [pattern code, text code], with or without a matrix."""
+        if self.table is None:
+            return np.where(np.eye(alphabet_size, dtype=bool), self.match, self.mismatch)
+        return self.table
 
     def score_range(self) -> tuple[int, int]:
         """The lowest and the highest substitution score."""
@@ -142,9 +149,16 @@ class DpScorer:
         patterns, texts = (subjects, queries) if swaps else (queries, subjects)
         strides = (1, len(subjects)) if swaps else (len(subjects), 1)
         scores = self._allocate_scores(parameters, patterns, texts, [len(queries), len(subjects)])
-        jobs = np.stack(np.broadcast_arrays(np.arange(len(patterns)), 0, len(texts)))
-        pairs = _PairList(parameters, patterns, texts, jobs, None, texts.device_lengths, strides, scores)
-        self._run(pairs, patterns.residues * texts.residues)
+        counts = np.full(len(patterns), len(texts))
+        size = patterns.alphabet.size
+        is_local_on_gpu = self._workspace.on_gpu and parameters.recurrence == "LOCAL"
+        if is_local_on_gpu and size <= MAX_ALPHABET and scores.dtype == np.int32:
+            scan = LocalScan(self._workspace, parameters.full_table(size), parameters.open, parameters.extend)
+            counts = scan.score(patterns, texts, scores, strides)
+        if counts.any():
+            jobs = np.stack(np.broadcast_arrays(np.arange(len(patterns)), 0, counts))[:, counts > 0]
+            pairs = _PairList(parameters, patterns, texts, jobs, None, texts.device_lengths, strides, scores)
+            self._run(pairs, float(patterns.lengths.astype(float) @ starts_of(texts.lengths)[counts]))
         return scores
 
     def score_pairs(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hpcsuite.backend import Program, primitives
 from hpcsuite.framework.workload import Kernels
-from hpcsuite.workloads.lcs.programs import FILL, GPU_BLOCK, WALK, WARP_SIZE, DpVariant, encode
+from hpcsuite.workloads.lcs.programs import FILL, GPU_BLOCK, WALK, WARP_SIZE, DpVariant, encode, local_scan
 
 _FOLDER = Path(__file__).parent / "kernels"
 UNMASK = Program(_FOLDER / "unmask.cu")
@@ -19,6 +19,6 @@ def kernels() -> list[Kernels]:
     ]
     return [
         Kernels([FILL, WALK, UNMASK, *primitives.programs()]),
-        Kernels([encode(False, False), *(variant.program() for variant in variants)], host=False),
+        Kernels([encode(False, False), local_scan(-11, -1), *(variant.program() for variant in variants)], host=False),
         Kernels([REGIONS, *STRIPED.values()], gpu=False),
     ]
