@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from hpcsuite.backend import Program
 from hpcsuite.framework.chunks import ChunkIndex
 from hpcsuite.framework.stage import TILES_IN_FLIGHT, Compute, Context, Stage, Tile, tile_bytes
 from hpcsuite.framework.workload import DoneUnits, Resources, Stages, Workload
+from hpcsuite.io.source import Bytes
 from hpcsuite.job import InputPath, Job
 from hpcsuite.result.ragged import fitting_runs, joined_ranges
 from hpcsuite.sequences.records import starts_of
@@ -113,7 +115,11 @@ def _copy_stage(run: Run) -> Stage:
 
     def start(context: Context) -> Compute:
         max_points = tile_bytes(context.budget) // POINT.itemsize
-        buffers = [np.empty(max_points, POINT) for _ in range(TILES_IN_FLIGHT)]
+        buffers = cycle([np.empty(tile_bytes(context.budget), np.uint8) for _ in range(TILES_IN_FLIGHT)])
+
+        def allocate(size: int) -> Bytes:
+            buffer = next(buffers)
+            return buffer if size <= len(buffer) else np.empty(size, np.uint8)
 
         def copy(unit: int) -> Iterator[Tile]:
             stream, whole = units[unit]
@@ -127,9 +133,7 @@ def _copy_stage(run: Run) -> Stage:
                 by_strip = point_counts.sum(axis=0)
                 for part in fitting_runs(by_strip, max_points):
                     if count := int(by_strip[part.start : part.stop].sum()):
-                        buffers.append(buffers.pop(0))
-                        into = buffers[0] if count <= max_points else None
-                        window = run.window(context, stream, frames, strips[part.start : part.stop], into)
+                        window = run.window(context, stream, frames, strips[part.start : part.stop], allocate)
                         yield Tile(POINTS, (offset,), window.points)
                         offset += count
 

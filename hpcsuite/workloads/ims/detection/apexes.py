@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.backend.primitives import last_of
 from hpcsuite.framework.tiling import ceil_div, round_up
 from hpcsuite.workloads.ims.axes import AXES
-from hpcsuite.workloads.ims.detection.blocks import Block, in_stream_order
+from hpcsuite.workloads.ims.detection.blocks import Block, in_stream_order, list_rows, words_of
 from hpcsuite.workloads.ims.detection.filters import profile_reach
 from hpcsuite.workloads.ims.peaks import DETECTED_ROWS, PEAKS_3D, PEAKS_4D
 from hpcsuite.workloads.ims.programs import MARGIN, MEASURE, ROWS_AT_ONCE, TASK_ROWS, TILE_MASSES
@@ -43,12 +42,15 @@ def filtered_planes(block: Block) -> Planes:
     launch = partial(block.launch, block.layout.plane)
     plane = block.sum_over_drift()
     taps = backend.empty([2 * block.banks[1].half + 1, 2, block.masses], np.float32)
-    along_mz = {name: backend.empty(plane.shape, np.float32) for name in ("smoothed", "curved")}
+    smoothed = backend.empty(plane.shape, np.float32)
+    # The curvature is needed only as far as the time filter reaches, which is a small part of the halo.
+    curved_rows = block.owned_rows + 2 + 2 * block.banks[0].half
+    along_mz = {"smoothed": smoothed, "curved": backend.empty([curved_rows, block.masses], np.float32)}
     groups = (block.owned_masses + 2 * MARGIN) // backend.lanes(np.float32)
     launch("lay_out_taps", block.masses, taps=taps, grain=512)
     launch("filter_masses", block.rows * groups, plane=plane, taps=taps, **along_mz, grain=1024)
     launch("filter_times", (block.owned_rows + 2) * groups, **along_mz, output=plane, grain=1024)
-    return Planes(along_mz["smoothed"], plane)
+    return Planes(smoothed, plane)
 
 
 def apexes_in_plane(block: Block, output: Array, threshold: float) -> Apexes:
@@ -99,14 +101,8 @@ class VolumeSearch:
 
 def _list_apexes(block: Block, table: str, threshold: float, search: Callable[..., None]) -> Apexes:
     capacity = block.owned_rows * block.owned_masses // _CELLS_PER_APEX
-    while True:
-        counter = block.backend.zeros([1], np.uint32)
-        rows = block.backend.empty([capacity, DETECTED_ROWS[table].itemsize // 4], np.float32)
-        search(threshold=threshold, count=counter, capacity=capacity, peaks=rows)
-        count = last_of(block.backend, counter)
-        if count <= capacity:
-            return Apexes(table, rows[:count])
-        capacity = count
+    (rows,) = list_rows(block.backend, partial(search, threshold=threshold), capacity, peaks=words_of(table))
+    return Apexes(table, rows)
 
 
 def measure_peaks(block: Block, apexes: Apexes, gain: float) -> NDArray[Any]:
@@ -127,12 +123,11 @@ def measure_peaks(block: Block, apexes: Apexes, gain: float) -> NDArray[Any]:
     )  # fmt: skip
     words = block.backend.download(apexes.rows)
     is_kept = words.reshape(-1).view(dtype)["area"] >= 0  # the excluded have a negative one
-    return in_stream_order(words[is_kept], apexes.table, block.box, block.drifts)
+    return in_stream_order(words.compress(is_kept, axis=0), apexes.table, block.box, block.drifts)
 
 
 def correct_for_tailing(block: Block, peaks: NDArray[Any], shifts: Shifts) -> None:
-    origins = block.box.all_time_bins.start, block.first_mass, block.drifts.start
-    for axis, bank, origin in zip(AXES, block.banks, origins, strict=False):
+    for axis, bank, origin in zip(AXES, block.banks, block.box.origin(block.drifts), strict=False):
         if f"{axis}_cell" in (peaks.dtype.names or ()):
             widths = bank.widths[bank.filter_of_cell.take(peaks[f"{axis}_cell"] - origin, mode="clip")]
             peaks[f"{axis}_apex"] -= getattr(shifts, axis) * widths

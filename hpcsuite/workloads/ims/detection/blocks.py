@@ -1,6 +1,6 @@
 """A box is a range of time and m/z with its halo. A block is the points of a box on the device, with their filters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array, Backend, Program
+from hpcsuite.backend.primitives import last_of
 from hpcsuite.framework.stage import Context
 from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.workloads.ims.axes import AXES, STRIP
@@ -19,7 +20,6 @@ from hpcsuite.workloads.ims.store.run import Run, Window
 
 SIDE_LOBE_STRIPS = 2  # how far a side lobe may be from its ion; instruments with mobility have none
 _MIN_TIME_BINS = 8  # a box that is shorter is nearly all halo
-_FEW_POINTS = 1 << 21
 _KEY_BITS, _KEY_MARGIN = 20, 1 << 12  # of a cell along one axis of a block, which may be a little under 0
 
 
@@ -60,6 +60,10 @@ class Box:
     def cells(self) -> int:
         return len(self.all_time_bins) * len(self.all_strips) * STRIP
 
+    def origin(self, drifts: range) -> tuple[int, int, int]:
+        """Returns the stream's cell at which the box starts, halo included."""
+        return self.all_time_bins.start, self.all_strips.start * STRIP, drifts.start
+
     def halves(self) -> list["Box"]:
         """Cuts the box where that adds the least halo. There are no halves if it is as small as is useful."""
         cuts = []
@@ -80,13 +84,13 @@ def halves_of(side: range) -> tuple[range, range]:
 
 def fitting_boxes(
     context: Context, run: Run, parameters: StreamParameters, whole: Box, max_points: int, max_cells: int
-) -> Iterator[tuple[Box, int]]:
-    """Halves a box until its parts fit. Yields those that hold points, with a bound on their number, halo included."""
+) -> Iterator[Box]:
+    """Halves a box until its parts fit, with their halos. Yields those that may hold points."""
     frames = parameters.time_axis.frames_at(whole.all_time_bins)
     # Counting the points of a sparse run would take as long as reading them.
     most_points = int(run.frame_indexes[parameters.number].sums("points")[frames].sum())
-    if most_points <= min(max_points, _FEW_POINTS) and whole.cells <= max_cells:
-        yield whole, most_points
+    if most_points <= max_points and whole.cells <= max_cells:
+        yield whole
         return
     point_counts = run.count_points(context, parameters.number, frames, whole.all_strips)
     pending = [whole]
@@ -97,7 +101,7 @@ def fitting_boxes(
         if points and (points > max_points or box.cells > max_cells) and (halves := box.halves()):
             pending += reversed(halves)
         elif points:
-            yield box, points
+            yield box
 
 
 class TimeSearch:
@@ -120,21 +124,49 @@ class TimeSearch:
         self.fields = backend.upload(np.append(np.array(whole, np.int64), np.array(real, np.float64).view(np.int64)))
 
 
+def words_of(table: str) -> tuple[int, type]:
+    """A kernel gets a row of DETECTED_ROWS as so many words of this type."""
+    return DETECTED_ROWS[table].itemsize // 4, np.float32
+
+
+def list_rows(backend: Backend, search: Callable[..., None], capacity: int, **widths: tuple[int, type]) -> list[Array]:
+    """Launches a kernel that counts all its rows and lists up to `capacity`, and again if there were more."""
+    while True:
+        counter = backend.zeros([1], np.uint32)
+        lists = {name: backend.empty([capacity, width], dtype) for name, (width, dtype) in widths.items()}
+        search(count=counter, capacity=capacity, **lists)
+        count = last_of(backend, counter)
+        if count <= capacity:
+            return [rows[:count] for rows in lists.values()]
+        capacity = count
+
+
+def download_rows(backend: Backend, rows: Array) -> NDArray[Any]:
+    return backend.download(rows) if len(rows) else np.empty(rows.shape, rows.dtype)
+
+
+def cell_keys(peaks: NDArray[Any], origin: Sequence[int] = (0, 0, 0)) -> NDArray[np.int64]:
+    """Returns numbers that sort the peaks of a block by their cells, given that of the block's start."""
+    keys = np.zeros(len(peaks), np.int64)
+    for axis, first in zip(AXES, origin, strict=True):
+        if f"{axis}_cell" in (peaks.dtype.names or ()):
+            keys = keys << _KEY_BITS | peaks[f"{axis}_cell"] + (_KEY_MARGIN - first)
+    return keys
+
+
 def in_stream_order(words: NDArray[np.float32], table: str, box: Box, drifts: range) -> NDArray[Any]:
     """Sorts a block's rows of DETECTED_ROWS, leaves one in each cell, and counts their cells as the stream does."""
     dtype = DETECTED_ROWS[table]
     axes = AXES if table == PEAKS_4D else AXES[:2]
     peaks = words.reshape(-1).view(dtype)
-    keys = np.zeros(len(peaks), np.int64)
-    for axis in axes:
-        keys = keys << _KEY_BITS | peaks[f"{axis}_cell"] + _KEY_MARGIN
+    keys = cell_keys(peaks)
     order = keys.argsort()
     if not np.diff(keys[order]).all():
         order = np.lexsort((-peaks["area"], -peaks["intensity"], keys))
         order = order[np.diff(keys[order], prepend=-1) != 0]
     # NumPy moves plain rows far faster than records.
     peaks = words.take(order, axis=0).reshape(-1).view(dtype)
-    for axis, origin in zip(axes, (box.all_time_bins.start, box.all_strips.start * STRIP, drifts.start), strict=False):
+    for axis, origin in zip(axes, box.origin(drifts), strict=False):
         peaks[f"{axis}_cell"] += origin
     return peaks
 

@@ -1,22 +1,30 @@
 """Finds a block's broad peaks and those that the run's end cuts, which the filters miss; see kernels/broad.cu."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array
-from hpcsuite.backend.primitives import last_of
 from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.ims.axes import STRIP
-from hpcsuite.workloads.ims.detection.blocks import Block, in_stream_order
+from hpcsuite.workloads.ims.detection.blocks import (
+    Block,
+    cell_keys,
+    download_rows,
+    in_stream_order,
+    list_rows,
+    words_of,
+)
 from hpcsuite.workloads.ims.detection.filters import profile_reach
 from hpcsuite.workloads.ims.detection.parameters import StreamParameters
-from hpcsuite.workloads.ims.peaks import DETECTED_ROWS, PEAKS_3D, PEAKS_4D
+from hpcsuite.workloads.ims.peaks import PEAKS_3D, PEAKS_4D
 from hpcsuite.workloads.ims.programs import MARGIN
 
-_CELLS_PER_SEED, _SEEDS_PER_PEAK = 256, 16  # size the first lists; a block with more is searched again
+_CELLS_PER_SEED, _SEEDS_PER_PEAK, _CHILDREN = 256, 16, 4  # size the first lists; a block with more is searched again
+_PARENT_WORDS = 4  # of `Parent` in the kernel
 
 
 def broad_peaks(
@@ -26,38 +34,41 @@ def broad_peaks(
     backend, thresholds = block.backend, parameters.settings.thresholds
     search = block.time_search
     assert search
-    common = {"search_fields": search.fields, "smoothed": smoothed}
+    launch = partial(block.launch, block.layout.broad, search_fields=search.fields)
+    # List the seeds.
     items_per_row = ceil_div(block.owned_masses + MARGIN, block.layout.cells_per_item)
-    capacity, seed_count = -1, len(search.seed_rows) * block.owned_masses // _CELLS_PER_SEED
-    while seed_count > capacity:
-        capacity = seed_count
-        count, seeds = backend.zeros([1], np.uint32), backend.empty([capacity, 2], np.int32)
-        block.launch(
-            block.layout.broad, "list_broad_seeds", len(search.seed_rows) * items_per_row, **common,
-            first_row=search.seed_rows.start, items_per_row=items_per_row, threshold=thresholds.peaks3d, count=count,
-            capacity=capacity, seeds=seeds, grain=64,
-        )  # fmt: skip
-        seed_count = last_of(backend, count)
-
+    list_seeds = partial(
+        launch, "list_broad_seeds", len(search.seed_rows) * items_per_row, smoothed=smoothed,
+        first_row=search.seed_rows.start, items_per_row=items_per_row, threshold=thresholds.peaks3d, grain=64,
+    )  # fmt: skip
+    capacity = len(search.seed_rows) * block.owned_masses // _CELLS_PER_SEED
+    (seeds,) = list_rows(backend, list_seeds, capacity, seeds=(2, np.int32))
+    # Find the 3D peaks at them.
     reach = profile_reach(max(float(bank.widths[-1]) for bank in block.banks[1:]))
-    item_floats = len(block.drifts) + 2 * reach + 2 * max(reach, search.reach) + 1
-    items = min(seed_count, backend.items_to_fill, ceil_div(max_scratch_bytes, 4 * item_floats))
-    capacity, counts = -1, np.array([seed_count // _SEEDS_PER_PEAK + 64])
-    while counts.max() > capacity:
-        capacity = int(counts.max())
-        counters = backend.zeros([2], np.uint32)
-        rows = {table: backend.empty([capacity, row.itemsize // 4], np.float32) for table, row in DETECTED_ROWS.items()}
-        block.launch(
-            block.layout.broad, "measure_broad_seeds", items, **common, seeds=seeds, seed_count=seed_count, items=items,
-            gain=thresholds.gain, threshold3d=thresholds.peaks3d, drift_reach=reach,
-            threshold4d=thresholds.peaks4d if parameters.stream.drift else 0,
-            scratch=backend.empty([items, item_floats], np.float32), item_floats=item_floats, counts=counters,
-            capacity=capacity, peaks3d=rows[PEAKS_3D], peaks4d=rows[PEAKS_4D], grain=1,
+    item_floats = 2 * max(reach, search.reach) + 1
+    items = min(len(seeds), backend.items_to_fill, ceil_div(max_scratch_bytes, 4 * item_floats))
+    measure = partial(
+        launch, "measure_broad_seeds", items, smoothed=smoothed, seeds=seeds, seed_count=len(seeds), items=items,
+        gain=thresholds.gain, threshold=thresholds.peaks3d, scratch=backend.empty([items, item_floats], np.float32),
+        item_floats=item_floats, grain=1,
+    )  # fmt: skip
+    capacity = len(seeds) // _SEEDS_PER_PEAK + 64
+    peaks, parents = list_rows(backend, measure, capacity, peaks=words_of(PEAKS_3D), parents=(_PARENT_WORDS, np.int32))
+    del measure  # and its scratch
+    found = {PEAKS_3D: peaks}
+    # Split those along drift.
+    if parameters.stream.drift and thresholds.peaks4d:
+        warp_size, warp_floats = block.layout.warp_size, len(block.drifts) + 2 * reach + item_floats
+        warps = min(len(parents), backend.items_to_fill // warp_size, ceil_div(max_scratch_bytes, 4 * warp_floats))
+        split = partial(
+            launch, "split_broad_peaks", warps * warp_size, parents=parents, parent_count=len(parents), warps=warps,
+            gain=thresholds.gain, threshold=thresholds.peaks4d, drift_reach=reach,
+            scratch=backend.empty([warps, warp_floats], np.float32), warp_floats=warp_floats, grain=1,
         )  # fmt: skip
-        counts = backend.download(counters)
+        (found[PEAKS_4D],) = list_rows(backend, split, _CHILDREN * len(parents), peaks=words_of(PEAKS_4D))
     return {
-        table: in_stream_order(backend.download(rows[table])[:count], table, block.box, block.drifts)
-        for table, count in zip(rows, counts, strict=True)
+        table: in_stream_order(download_rows(backend, rows), table, block.box, block.drifts)
+        for table, rows in found.items()
     }
 
 
@@ -66,7 +77,7 @@ def merged(block: Block, parameters: StreamParameters, typical: NDArray[Any], br
     if not len(broad):
         return typical
     # Pair each broad peak with the typical ones near it in m/z, and keep the pairs that agree in time and drift.
-    by_mass = np.argsort(typical["mz_cell"], kind="stable")
+    by_mass = np.argsort(typical["mz_cell"])
     reach = np.minimum(parameters.mz_widths(broad["mz_cell"]) / 2 + 1, MARGIN // 2).astype(np.int64)
     firsts, stops = typical["mz_cell"][by_mass].searchsorted([broad["mz_cell"] - reach, broad["mz_cell"] + reach + 1])
     owners, others = np.repeat(np.arange(len(broad)), stops - firsts), by_mass[joined_ranges(firsts, stops - firsts)]
@@ -78,8 +89,14 @@ def merged(block: Block, parameters: StreamParameters, typical: NDArray[Any], br
     if "drift_cell" in (broad.dtype.names or ()):
         distances = abs(typical["drift_cell"][others] - broad["drift_cell"][owners])
         covers &= distances <= parameters.drift_widths(broad["drift_cell"])[owners] / 2 + 1
-    is_owned = np.isin(broad["time_cell"], block.box.time_bins) & np.isin(broad["mz_cell"] // STRIP, block.box.strips)
-    joined = np.concatenate([np.delete(typical, others[covers]), broad[is_owned]])
-    cells = [joined[name] for name in joined.dtype.names or () if name.endswith("_cell")]
-    in_order: NDArray[Any] = joined[np.lexsort(cells[::-1])]
-    return in_order
+    is_owned = _lies_in(broad["time_cell"], block.box.time_bins) & _lies_in(broad["mz_cell"] // STRIP, block.box.strips)
+    is_kept = np.append(np.ones(len(typical), bool), is_owned)
+    is_kept[others[covers]] = False
+    # NumPy moves plain rows far faster than records, and a stable sort merges two sorted lists in one pass.
+    words = np.concatenate([each.view(np.float32).reshape(-1, broad.itemsize // 4) for each in (typical, broad)])
+    order = cell_keys(words.reshape(-1).view(broad.dtype), block.box.origin(block.drifts)).argsort(kind="stable")
+    return words.take(order[is_kept[order]], axis=0).reshape(-1).view(broad.dtype)
+
+
+def _lies_in(values: NDArray[Any], span: range) -> NDArray[np.bool_]:
+    return (values >= span.start) & (values < span.stop)

@@ -72,10 +72,12 @@ class UnitMaps:
             offset=(time.first - self._time.first) * self._mz.size + first_column,
         )  # fmt: skip
         if drift := self._drift:
-            # The rows are shared among just enough items to fill the device, each with sums of its own.
+            # The rows are shared among just enough items to fill the device, each with sums of its own. These take
+            # less memory than the points, or than a plane.
             items = _GPU_PARTIAL_SUMS if backend.name == "gpu" else backend.items_to_fill
             size = mz.size * drift.size
-            rows = ceil_div(len(box.time_bins), min(ceil_div(items, bands), ceil_div(box.cells, size)))
+            max_groups = ceil_div(min(box.cells, len(points)), size)
+            rows = ceil_div(len(box.time_bins), min(ceil_div(items, bands), max_groups))
             groups = ceil_div(len(box.time_bins), rows)
             parts = backend.zeros([groups * size], np.float32)
             sum_pixels(

@@ -29,12 +29,12 @@ class StreamParameters:
         assert self.settings.grid.time
         return TimeAxis(self.stream.times, self.settings.grid.time)
 
-    @property
+    @cached_property
     def time_width(self) -> float:
         assert self.settings.widths.time
         return float(np.clip(self.settings.widths.time / self.time_axis.step, MIN_WIDTH, MAX_WIDTH))
 
-    @property
+    @cached_property
     def max_time_width(self) -> float:
         """No peak is wider than this."""
         if broadest := self.settings.widths.broadest:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, product
-from typing import Any, NamedTuple
+from itertools import chain, groupby, product
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,15 +32,20 @@ from hpcsuite.workloads.ims.detection.side_lobes import without_side_lobes
 from hpcsuite.workloads.ims.peaks import PEAKS_3D, PEAKS_4D, DetectedRange
 from hpcsuite.workloads.ims.plan import Plan
 from hpcsuite.workloads.ims.store.run import MAX_WINDOW, POINT, Run, Window
-from hpcsuite.workloads.ims.traces.search import CentroidBlock
+from hpcsuite.workloads.ims.traces.search import CentroidBlock, Seeds, measure_seeds
 
 TIMED_STEPS = ("indexing", "filtering_3d", "filtering_4d", "measuring", "tracing", "mapping")
 _MIN_TIME_BINS = 16  # a followed run waits for this many new ones
 _LAST_UNITS, _PARTS_OF_A_LAST_UNIT = 16, 4  # only the last units are cut, since small ones have more halo
 _MAX_POINT_BYTES = 160 << 20  # of a block
+_MAX_BATCH_BYTES = 2 << 30  # of the blocks of centroids that a GPU searches together
 _CENTROID_RANGES, _CENTROID_MASSES = 4, MAX_WINDOW - 8 * STRIP  # which leaves room for a halo
+_GPU_CENTROID_BLOCKS = 16  # along m/z, in a unit
 _PLANE_BYTES = 20  # for each cell of time and m/z: its index and its planes
 _DRIFTS_PER_BYTE = 48  # of that cell's share of the tiles' bounds
+
+_Searched: TypeAlias = tuple[Block | CentroidBlock, dict[str, NDArray[Any]]]
+"""A block, and its peaks by table."""
 
 
 class _Unit(NamedTuple):
@@ -86,6 +91,7 @@ class DetectStages:
             time_bins, masses = self._plan.range_slots, self._plan.sector_masses
             if parameters.is_centroided:  # their work follows their points, so a unit may have far more cells
                 time_bins, masses = _CENTROID_RANGES * time_bins, _CENTROID_MASSES
+                masses *= _GPU_CENTROID_BLOCKS if self._plan.on_gpu else 1
             time_ranges = _even_parts(self._ready(parameters, is_complete), time_bins)
             mz_ranges = _even_parts(parameters.stream.strips, masses // STRIP)
             units += [_Unit(parameters, *box) for box in product(time_ranges, mz_ranges)]
@@ -113,41 +119,74 @@ def _even_parts(whole: range, max_size: int) -> list[range]:
 
 def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
     """An eighth of the budget is for each copy of a block's points, a quarter for its planes, and one for scratch."""
-    timing = context.timer.timing
-    staging_bytes = min(context.budget // 8, _MAX_POINT_BYTES)
-    staging = Staging(context.backend, staging_bytes)
-    volume_search = VolumeSearch(context.backend, context.budget // 4)
+    backend, timing = context.backend, context.timer.timing
+    staging = Staging(backend, min(context.budget // 8, _MAX_POINT_BYTES))
+    volume_search = VolumeSearch(backend, context.budget // 4)
+    # Only a GPU gains from measuring the seeds of several blocks at once.
+    batch_bytes = min(context.budget // 8, _MAX_BATCH_BYTES) if backend.name == "gpu" else staging.most_bytes
+
+    def max_cells(parameters: StreamParameters) -> int:
+        cell_bytes = _PLANE_BYTES + len(parameters.stream.drifts) // _DRIFTS_PER_BYTE
+        return sys.maxsize if parameters.is_centroided else context.budget // 4 // cell_bytes
 
     def load(unit: int) -> Iterator[tuple[Box, Window]]:
-        parameters = units[unit].parameters
-        max_points = staging_bytes // POINT.itemsize
-        max_cells = context.budget // 4 // (_PLANE_BYTES + len(parameters.stream.drifts) // _DRIFTS_PER_BYTE)
-        if parameters.is_centroided:
-            max_cells = sys.maxsize
-        for box, points in fitting_boxes(context, run, parameters, Box.around(*units[unit]), max_points, max_cells):
-            frames = parameters.time_axis.frames_at(box.all_time_bins)
-            buffer = staging.take(points * POINT.itemsize).view(POINT)
-            window = run.window(context, parameters.number, frames, box.all_strips, buffer)
-            if len(window.points):
-                yield box, window
+        parameters, time_bins, strips = units[unit]
+        max_points = staging.most_bytes // POINT.itemsize
+        for part in _even_parts(strips, _CENTROID_MASSES // STRIP):
+            whole = Box.around(parameters, time_bins, part)
+            for box in fitting_boxes(context, run, parameters, whole, max_points, max_cells(parameters)):
+                frames = parameters.time_axis.frames_at(box.all_time_bins)
+                window = run.window(context, parameters.number, frames, box.all_strips, staging.take)
+                if len(window.points):
+                    yield box, window
 
-    def centroid_peaks(block: CentroidBlock, parameters: StreamParameters) -> Iterator[tuple[str, NDArray[Any]]]:
+    read_ahead = ReadAhead(context, load, len(units))
+
+    def centroid_peaks(unit: int) -> Iterator[_Searched]:
+        parameters = units[unit].parameters
         thresholds = parameters.settings.thresholds
         least_heights = {PEAKS_3D: thresholds.peaks3d, PEAKS_4D: thresholds.peaks4d}
-        for table in least_heights if parameters.stream.drift else [PEAKS_3D]:
-            with timing("tracing"):
-                peaks = block.peaks(table, least_heights[table] or 0, staging_bytes)
-            yield table, peaks
+        tables = list(least_heights) if parameters.stream.drift else [PEAKS_3D]
+        batch: dict[CentroidBlock, list[Seeds]] = {}
 
-    def profile_peaks(block: Block, parameters: StreamParameters) -> Iterator[tuple[str, NDArray[Any]]]:
+        def measure_batch() -> Iterator[_Searched]:
+            with timing("tracing"):
+                found = iter(measure_seeds(backend, list(chain.from_iterable(batch.values())), batch_bytes))
+            yield from ((block, {table: next(found) for table in tables}) for block in batch)
+            batch.clear()
+
+        for box, window in read_ahead.items(unit):
+            if sum(block.points.nbytes for block in batch) + window.points.nbytes > batch_bytes:
+                yield from measure_batch()
+            with timing("indexing"):
+                block = CentroidBlock(backend, box, window, parameters)
+            with timing("tracing"):
+                batch[block] = [block.seeds(table, least_heights[table] or 0) for table in tables]
+            del block
+            if backend.name != "gpu":  # the points are still in the staging buffer
+                yield from measure_batch()
+        yield from measure_batch()
+
+    def profile_peaks(unit: int) -> Iterator[_Searched]:
+        parameters = units[unit].parameters
+        for box, window in read_ahead.items(unit):
+            if box.cells > max_cells(parameters):  # a halo cannot be cut, so there is no memory to spare
+                backend.release_memory()
+            with timing("indexing"):
+                block = Block(backend, box, parameters.stream.drifts, window, parameters)
+            yield block, dict(search_profiles(block, parameters))
+            del block
+
+    def search_profiles(block: Block, parameters: StreamParameters) -> Iterator[tuple[str, NDArray[Any]]]:
         thresholds = parameters.settings.thresholds
         assert thresholds.gain and thresholds.peaks3d
         with timing("filtering_3d"):
-            planes = filtered_planes(block)
-            found = [apexes_in_plane(block, planes.output, thresholds.peaks3d)]
+            smoothed, output = filtered_planes(block)
+            found = [apexes_in_plane(block, output, thresholds.peaks3d)]
+        del output
         with timing("tracing"):
-            broad = broad_peaks(block, planes.smoothed, parameters, staging_bytes)
-        del planes
+            broad = broad_peaks(block, smoothed, parameters, staging.most_bytes)
+        del smoothed
         if parameters.stream.drift and thresholds.peaks4d:
             with timing("filtering_4d"):
                 found.append(volume_search.apexes(block, thresholds.peaks4d))
@@ -157,30 +196,20 @@ def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
                 correct_for_tailing(block, peaks, parameters.settings.shifts)
             yield apexes.table, peaks
 
-    read_ahead = ReadAhead(context, load, len(units))
-
     def detect(unit: int) -> Iterator[Chunk]:
         parameters = units[unit].parameters
         # The result keeps the maps of the first stream. The plot reads any other from the input.
-        maps = UnitMaps(context.backend, *units[unit]) if parameters.number == 0 else None
-        for box, window in read_ahead.items(unit):
-            block: Block | CentroidBlock
-            with timing("indexing"):
-                if parameters.is_centroided:
-                    block = CentroidBlock(context.backend, box, window, parameters)
-                    tables = centroid_peaks(block, parameters)
-                else:
-                    block = Block(context.backend, box, parameters.stream.drifts, window, parameters)
-                    tables = profile_peaks(block, parameters)
-            for table, peaks in tables:
+        maps = UnitMaps(backend, *units[unit]) if parameters.number == 0 else None
+        for block, tables in centroid_peaks(unit) if parameters.is_centroided else profile_peaks(unit):
+            for table, peaks in tables.items():
                 if not (parameters.stream.drift or parameters.stream.channel.is_time_of_flight):
                     with timing("measuring"):
-                        peaks = without_side_lobes(context.backend, box, block.points, block.starts, parameters, peaks)
+                        peaks = without_side_lobes(backend, block.box, block.points, block.starts, parameters, peaks)
                 if len(peaks):
                     yield Chunk(table, peaks, _strongest(peaks) if maps else {})
             if maps:
                 with timing("mapping"):
-                    maps.add(box, block.points, block.starts)
+                    maps.add(block.box, block.points, block.starts)
             del block
             context.check_stop()
         yield from maps.chunks() if maps else ()

@@ -1,6 +1,6 @@
 """A run on its grids. It holds a few numbers for each frame, and any rank can read any window of its points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
 from hpcsuite.framework.stage import Context
+from hpcsuite.io.source import Bytes
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.axes import STRIP, Axis, Floats, strips_of
@@ -122,14 +123,15 @@ class Run:
         return point_counts
 
     def window(
-        self, context: Context, stream: int, frames: NDArray[np.int64], strips: range, into: NDArray[Any] | None = None
-    ) -> Window:
-        """Reads the points, to the start of `into` if that is given. Any one thread at a time may call this."""
+        self, context: Context, stream: int, frames: NDArray[np.int64], strips: range,
+        allocate: Callable[[int], Bytes] = lambda size: np.empty(size, np.uint8),
+    ) -> Window:  # fmt: skip
+        """Reads the points into the bytes that `allocate` gives. Any one thread at a time may call this."""
         cuts, segments = self._cut(context, stream, frames, strips)
         firsts, ends = cuts.cuts[:, 2], cuts.cuts[:, 3]
         targets = starts_of(ends - firsts)
         size = int(targets[-1]) * ROW_BYTES
-        data = np.empty(size, np.uint8) if into is None else into.view(np.uint8)[:size]
+        data = allocate(size)[:size]
         if len(data) < size:
             raise ValueError(f"a window of {size} bytes does not fit into {len(data)}")
         self._gather(context, self.points_offset, segments["first_point"] + firsts, targets, data)

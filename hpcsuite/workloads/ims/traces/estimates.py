@@ -1,22 +1,22 @@
 """Tells centroids from profiles, and estimates a centroid stream's m/z tolerance and typical widths."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.framework.stage import Context
-from hpcsuite.workloads.ims.axes import STRIP, Axis, Floats, TimeAxis
+from hpcsuite.workloads.ims.axes import MAX_MASSES, STRIP, Axis, Floats, TimeAxis
 from hpcsuite.workloads.ims.detection.blocks import Box
 from hpcsuite.workloads.ims.detection.estimates import rounded
 from hpcsuite.workloads.ims.detection.parameters import StreamParameters
 from hpcsuite.workloads.ims.peaks import PEAKS_3D, PEAKS_4D
 from hpcsuite.workloads.ims.settings import DetectionSettings, Thresholds, VaryingWidth, Widths, with_defaults
 from hpcsuite.workloads.ims.store.run import MAX_WINDOW, Run, Stream, Window
-from hpcsuite.workloads.ims.traces.search import CentroidBlock
+from hpcsuite.workloads.ims.traces.search import CentroidBlock, measure_seeds
 
 _SAMPLE_POINTS, _MIN_TIME_BINS, _MAX_TIME_BINS = 1 << 18, 256, 2048
 _BOX_STRIPS = MAX_WINDOW // STRIP - 8  # which leaves room for a halo
@@ -35,22 +35,27 @@ _ROUNDS = 2
 _SCRATCH_BYTES = 16 << 20
 
 
-class CentroidSample(NamedTuple):
+@dataclass(frozen=True)
+class CentroidSample:
     boxes: list[Box]  # their halos hold no points
     windows: list[Window]
 
-    def strong_points(self) -> Iterator[tuple[NDArray[np.int64], NDArray[Any], NDArray[np.int64]]]:
-        """Yields each box's points as sorted keys of row, mass and drift, their counts, and which are highest."""
+    @cached_property
+    def strong_points(self) -> list[tuple[NDArray[np.int64], NDArray[Any], NDArray[np.int64]]]:
+        """Each box's points as sorted keys of row, mass and drift, their counts, and which are highest."""
+        found = []
         for box, window in zip(self.boxes, self.windows, strict=True):
-            rows = np.repeat(np.arange(len(window.starts) - 1), np.diff(window.starts))
-            keys = rows << 44 | window.mass_cells(box.all_strips) << 16 | window.points["drift"]
-            counts = window.points["count"]
-            yield keys, counts, np.argsort(-counts, kind="stable")[: min(_STRONG_POINTS, 1 + len(counts) // 4)]
+            keys = np.repeat(np.arange(len(window.starts) - 1) << 44, np.diff(window.starts))
+            keys |= window.mass_cells(box.all_strips) << 16
+            keys |= window.points["drift"]
+            counts = window.points["count"].copy()
+            found.append((keys, counts, _highest(counts, min(_STRONG_POINTS, 1 + len(counts) // 4))))
+        return found
 
     def has_centroids(self) -> bool:
         """A centroid lies in at most two neighbouring cells, while the top of a profile has points on both sides."""
         flanked = [np.empty(0, bool)]
-        for keys, _, strong in self.strong_points():
+        for keys, _, strong in self.strong_points:
             sides = keys[strong] + np.array([[-1 << 16], [1 << 16]])
             flanked.append((keys.take(keys.searchsorted(sides), mode="clip") == sides).all(axis=0))
         return bool(np.concatenate(flanked).mean() < _MIN_FLANKED)
@@ -58,7 +63,7 @@ class CentroidSample(NamedTuple):
     def has_drift_centroids(self) -> bool:
         """Whether an ion has one point in a frame, rather than one in each of its drifts."""
         flanked = []
-        for keys, _, strong in self.strong_points():
+        for keys, _, strong in self.strong_points:
             near = keys[strong] + (np.arange(-_STRAY_MASSES, _STRAY_MASSES + 1)[:, None] << 16)
             above = keys.searchsorted(near + _STRAY_DRIFTS) > keys.searchsorted(near + 1)
             flanked.append(above.any(axis=0))
@@ -67,7 +72,7 @@ class CentroidSample(NamedTuple):
     def gain(self) -> float | None:
         """With mobility, a point with no neighbour in the next frame is as a rule one ion. Few such tell nothing."""
         strays, tested_count = [], 0
-        for keys, counts, _ in self.strong_points():
+        for keys, counts, _ in self.strong_points:
             tested = np.arange(0, len(keys), 1 + len(keys) // _TESTED_POINTS)
             near = keys[tested] + (1 << 44) + (np.arange(-_STRAY_MASSES, _STRAY_MASSES + 1)[:, None] << 16)
             is_stray = (keys.searchsorted(near - _STRAY_DRIFTS) == keys.searchsorted(near + _STRAY_DRIFTS)).all(axis=0)
@@ -82,7 +87,7 @@ class CentroidSample(NamedTuple):
         Each counts by its height, since in a run with few ions most are noise.
         """
         moves, weights = [], []
-        for keys, counts, strong in self.strong_points():
+        for keys, counts, strong in self.strong_points:
             high = keys[counts >= counts[strong].min() / 3] >> 16
             later = (keys[strong] >> 16) + (1 << 28)
             above = high.searchsorted(later)
@@ -90,6 +95,12 @@ class CentroidSample(NamedTuple):
             weights.append(counts[strong])
         move = _quantile(np.concatenate(moves), 0.4, np.concatenate(weights))
         return move if move < _MAX_MOVE else 0.0
+
+
+def _highest(counts: NDArray[Any], wanted: int) -> NDArray[np.int64]:
+    """Returns the places of the highest counts, from the top down. Of equal ones, the earlier comes first."""
+    places = np.flatnonzero(counts >= np.partition(counts, -wanted)[-wanted])
+    return places[np.argsort(-counts[places], kind="stable")[:wanted]]
 
 
 def take_centroid_sample(context: Context, run: Run, number: int, time_axis: TimeAxis) -> CentroidSample:
@@ -132,8 +143,7 @@ def estimate_centroids(
 ) -> tuple[DetectionSettings, int]:
     """Fills in what `given` leaves open, by detecting the sample's peaks with ever better guesses. Also counts them."""
     assert given.grid.time
-    masses = np.concatenate([each.mass_cells(box.all_strips) for box, each in zip(*sample, strict=True)])
-    middle = float(np.median(masses))
+    middle = float(np.median(np.concatenate([keys >> 16 & MAX_MASSES - 1 for keys, _, _ in sample.strong_points])))
     time_width, tolerance = _FIRST_TIME_WIDTH, _MOVES_PER_TOLERANCE * (sample.usual_move() + 0.3)
     drift_width = max(3.0, len(stream.drifts) / _FIRST_DRIFT_WIDTHS)
     has_mobilograms = bool(stream.drift) and not (
@@ -171,14 +181,14 @@ def estimate_centroids(
 
 
 def _peaks_of(host: Backend, parameters: StreamParameters, sample: CentroidSample) -> NDArray[Any]:
-    found = []
-    for box, window in zip(*sample, strict=True):
+    lists = []
+    for box, window in zip(sample.boxes, sample.windows, strict=True):
         padded = Box.around(parameters, box.time_bins, box.strips)
         halos = padded.first_owned_row, padded.all_time_bins.stop - box.time_bins.stop
         window = replace(window, starts=np.pad(window.starts, halos, "edge"))
         table = PEAKS_4D if parameters.stream.drift else PEAKS_3D
-        found.append(CentroidBlock(host, padded, window, parameters).peaks(table, 0, _SCRATCH_BYTES))
-    return np.concatenate(found)
+        lists.append(CentroidBlock(host, padded, window, parameters).seeds(table, 0))
+    return np.concatenate(measure_seeds(host, lists, _SCRATCH_BYTES))
 
 
 def _quantile(values: Floats, share: float, weights: Floats) -> float:

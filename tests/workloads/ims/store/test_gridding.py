@@ -66,7 +66,7 @@ def test_windows(strips):
     inside = (masses // STRIP >= strips.start) & (masses // STRIP < strips.stop)
     chosen = [np.flatnonzero(inside & (frame == own)) for own in frames]
     into = np.zeros(sum(map(len, chosen)), POINT)
-    window = run.window(rank, 1, frames, strips, into)
+    window = run.window(rank, 1, frames, strips, lambda _: into.view(np.uint8))
     assert np.diff(window.starts).tolist() == list(map(len, chosen))
     assert np.array_equal(into["mass"], masses[np.concatenate(chosen)] % 65536)
     assert np.array_equal(window.points["drift"], drifts[np.concatenate(chosen)])

@@ -35,6 +35,8 @@ KERNEL(list_broad_seeds, const i64* fields, const i64* search_fields, const floa
 
 // Measures a peak along m/z and drift, in the sum of its rows above half height.
 template <int AXES> struct BroadPeak {
+  // The few 4D peaks read many points each, so a warp shares that work. Its threads do all else alike.
+  static constexpr int THREADS = AXES == 3 ? WARP_SIZE : 1;
   Neighbourhood<AXES> around;
   ChromatographicPeak found;
   int rows[2];  // from the seed
@@ -44,7 +46,7 @@ template <int AXES> struct BroadPeak {
     auto is_wanted = [&](const Elution& peak) {
       return peak.fwhm >= MIN_BROAD * search.typical_width || (peak.is_cut() && peak.cut_level() > 0.5f * peak.top);
     };
-    if (!find_peak(search, around.cells[TIME], scratch, value, is_wanted, found)) return false;
+    if (!find_peak<THREADS>(search, around.cells[TIME], scratch, value, is_wanted, found, around.thread)) return false;
     rows[0] = (int)MATH(floorf)(found.elution.halves[0]);
     rows[1] = (int)MATH(ceilf)(found.elution.halves[1]);
     return true;
@@ -54,11 +56,13 @@ template <int AXES> struct BroadPeak {
   INLINE bool along_mass(float* scratch, Peak<AXES>& peak) const {
     const int reach = profile_reach(around.width(MASS));
     const Profile profile{scratch + reach, reach, around.width(MASS)};
-    for (int at = -reach; at <= reach; at++) {
+    if (THREADS > 1) sync_warp();
+    for (int at = around.thread - reach; at <= reach; at += THREADS) {
       float sum = 0;
       for (int row = rows[0]; row <= rows[1]; row++) sum += around.column(row, at);
       profile.counts[at] = sum;
     }
+    if (THREADS > 1) sync_warp();
     const float variance = AXES == 3 ? gain * 0.75f * around.smoothing(DRIFT, 0) : gain;
     if (!around.curves(MASS, profile, variance, min_snr, peak.shapes[MASS].snr)) return false;
     describe(MASS, profile, peak);
@@ -97,22 +101,27 @@ template <int AXES> struct BroadPeak {
   }
 };
 
+// The seed of a broad 3D peak, and its rows above half height, counted from there.
+struct Parent { i32 row, mass, rows[2]; };
+
 // Lists a 4D peak for each apex along drift that is itself broad.
 template <class List>
-INLINE void split_by_drift(const BroadPeak<2>& parent, const TimeSearch& search, int drift_reach, float* scratch,
-                           float threshold, List list) {
-  const Block& block = parent.around.block;
-  BroadPeak<3> child{{block, {parent.around.cells[TIME], parent.around.cells[MASS], 0}, 0}};
-  child.gain = parent.gain;
-  child.min_snr = parent.min_snr;
+INLINE void split_by_drift(BroadPeak<3>& child, const Parent& parent, const TimeSearch& search, int drift_reach,
+                           float* scratch, float threshold, List list) {
+  const Block& block = child.around.block;
+  const int thread = child.around.thread;
   float* counts = scratch + drift_reach;
   scratch = counts + block.drifts + drift_reach;
-  for (int at = -drift_reach; at < block.drifts + drift_reach; at++) counts[at] = 0;
+  sync_warp();
+  for (int at = thread - drift_reach; at < block.drifts + drift_reach; at += WARP_SIZE) counts[at] = 0;
+  sync_warp();
+  // Every thread sees every point, so that the sums have a fixed order.
   const int masses = child.around.half(MASS);
   for (int row = parent.rows[0]; row <= parent.rows[1]; row++)
     for (const Point point : child.around.points(row, -masses, masses))
-      counts[block.drift_of(point)] +=
-          point.count * child.around.smoothing(MASS, block.mass_of(point) - child.around.cells[MASS]);
+      if (const int drift = block.drift_of(point); drift % WARP_SIZE == thread)
+        counts[drift] += point.count * child.around.smoothing(MASS, block.mass_of(point) - parent.mass);
+  sync_warp();
   for (int drift = 0; drift < block.drifts; drift++) {
     child.around.cells[DRIFT] = drift;
     const float output = child.filtered(DRIFT, counts, drift);
@@ -132,10 +141,10 @@ INLINE void split_by_drift(const BroadPeak<2>& parent, const TimeSearch& search,
   }
 }
 
-// An item takes every items-th seed. `counts` gets the numbers of 3D and of 4D peaks, and each list up to `capacity`.
+// An item takes every items-th seed. It counts every 3D peak, and lists up to `capacity` of them, also as parents.
 KERNEL(measure_broad_seeds, const i64* fields, const i64* search_fields, const float* smoothed, const i32* seeds,
-       i64 seed_count, i64 items, float gain, float threshold3d, float threshold4d, i32 drift_reach, float* scratch,
-       i64 item_floats, u32* counts, u32 capacity, float* peaks3d, float* peaks4d) {
+       i64 seed_count, i64 items, float gain, float threshold, float* scratch, i64 item_floats, u32* count,
+       u32 capacity, float* peaks, i32* parents) {
   const Block block = *(const Block*)fields;
   const TimeSearch search = *(const TimeSearch*)search_fields;
   FOR_EACH(item) {
@@ -156,12 +165,33 @@ KERNEL(measure_broad_seeds, const i64* fields, const i64* search_fields, const f
       if (!broad.find(search, own_scratch, value)) continue;
       Peak<2> peak;
       broad.start(peak);
-      if (!(peak.intensity > threshold3d && broad.along_mass(own_scratch, peak))) continue;
-      if (const u32 row = atomic_increment(counts); row < capacity) ((Peak<2>*)peaks3d)[row] = peak;
-      if (threshold4d > 0)
-        split_by_drift(broad, search, drift_reach, own_scratch, threshold4d, [&](const Peak<3>& child) {
-          if (const u32 row = atomic_increment(counts + 1); row < capacity) ((Peak<3>*)peaks4d)[row] = child;
-        });
+      if (!(peak.intensity > threshold && broad.along_mass(own_scratch, peak))) continue;
+      if (const u32 row = atomic_increment(count); row < capacity) {
+        ((Peak<2>*)peaks)[row] = peak;
+        ((Parent*)parents)[row] = {seeds[2 * number], seeds[2 * number + 1], {broad.rows[0], broad.rows[1]}};
+      }
+    }
+  }
+}
+
+// WARP_SIZE items take every warps-th parent. They count every 4D peak, and list up to `capacity`.
+KERNEL(split_broad_peaks, const i64* fields, const i64* search_fields, const i32* parents, i64 parent_count, i64 warps,
+       float gain, float threshold, i32 drift_reach, float* scratch, i64 warp_floats, u32* count, u32 capacity,
+       float* peaks) {
+  const Block block = *(const Block*)fields;
+  const TimeSearch search = *(const TimeSearch*)search_fields;
+  FOR_EACH(item) {
+    const int thread = item % WARP_SIZE;
+    float* own_scratch = scratch + item / WARP_SIZE * warp_floats;
+    for (i64 number = item / WARP_SIZE; number < parent_count; number += warps) {
+      const Parent parent = ((const Parent*)parents)[number];
+      BroadPeak<3> child{{block, {parent.row, parent.mass, 0}, thread}};
+      child.gain = gain;
+      child.min_snr = search.min_snr;
+      split_by_drift(child, parent, search, drift_reach, own_scratch, threshold, [&](const Peak<3>& peak) {
+        if (thread != 0) return;
+        if (const u32 row = atomic_increment(count); row < capacity) ((Peak<3>*)peaks)[row] = peak;
+      });
     }
   }
 }

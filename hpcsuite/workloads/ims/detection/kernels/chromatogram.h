@@ -255,10 +255,10 @@ struct ChromatographicPeak {
 };
 
 // `value(offset)` gives the trace, and `scratch` has room for twice its reach and one. `is_wanted(elution)` may turn a
-// peak down before its noise is measured.
-template <class Value, class Wanted>
+// peak down before its noise is measured. The THREADS of a warp may share the filling of one trace.
+template <int THREADS = 1, class Value, class Wanted>
 INLINE bool find_peak(const TimeSearch& search, i64 row, float* scratch, Value value, Wanted is_wanted,
-                      ChromatographicPeak& peak) {
+                      ChromatographicPeak& peak, int thread = 0) {
   constexpr int MIN_FRAMES = 3;  // in a row
   constexpr float MIN_UNBROKEN = 0.5f;  // in typical widths
   constexpr float MAX_CUT_WIDTH = 5, MIN_WIDE_CUT_RANGE = 20;  // in typical widths, and in times its lowest point
@@ -272,8 +272,10 @@ INLINE bool find_peak(const TimeSearch& search, i64 row, float* scratch, Value v
   bool is_peak = false;
   // Most seeds are settled by a short trace, so it is lengthened only when need be.
   for (int wanted = (int)(2 * typical) + 8; trace.is_too_short; wanted *= 2) {
-    for (int k = maximum(trace.first, -wanted); k <= minimum(trace.last, wanted); k++)
+    if (THREADS > 1) sync_warp();
+    for (int k = maximum(trace.first, -wanted) + thread; k <= minimum(trace.last, wanted); k += THREADS)
       if (maximum(k, -k) > trace.filled) trace.values[k] = value(k);
+    if (THREADS > 1) sync_warp();
     trace.filled = wanted;
     trace.is_too_short = is_peak = false;
     if (!elution.delimit(trace, typical) || trace.is_too_short) continue;

@@ -60,11 +60,17 @@ struct Columns {
       : first(block.first_owned_mass - MARGIN), groups((block.owned_masses + 2 * MARGIN) / WIDTH) {}
 };
 
+// The plane `curved` has only the rows that the time filter needs. Returns the place in it of a cell of the others.
+INLINE i64 in_curved(const Block& block, i64 at) {
+  return at - (block.first_owned_row - 1 - block.time.half) * block.masses;
+}
+
 // An item is WIDTH masses of a row.
 KERNEL(filter_masses, const i64* fields, const float* plane, const float* taps, float* smoothed, float* curved) {
   const Block& block = *(const Block*)fields;
   const Columns columns(block);
   const int half = block.mass.half;
+  const u64 curved_cells = (block.owned_rows + 2 + 2 * block.time.half) * block.masses;
   FOR_EACH(item) {
     const i64 mass = columns.first + item % columns.groups * WIDTH;
     const i64 at = item / columns.groups * block.masses + mass;
@@ -75,7 +81,7 @@ KERNEL(filter_masses, const i64* fields, const float* plane, const float* taps, 
       curve += load_lanes(taps + (2 * tap + 1) * block.masses + mass) * counts;
     }
     store_lanes(smoothed + at, smooth);
-    store_lanes(curved + at, curve);
+    if ((u64)in_curved(block, at) < curved_cells) store_lanes(curved + in_curved(block, at), curve);
   }
 }
 
@@ -93,7 +99,7 @@ KERNEL(filter_times, const i64* fields, const float* smoothed, const float* curv
     Floats along_time{}, along_mass{};
     for (i64 offset = -half; offset <= half; offset++) {
       along_time += filter.curve[offset] * load_lanes(smoothed + at + offset * block.masses);
-      along_mass += filter.smooth[offset] * load_lanes(curved + at + offset * block.masses);
+      along_mass += filter.smooth[offset] * load_lanes(curved + in_curved(block, at) + offset * block.masses);
     }
     store_lanes(output + at, (along_time + along_mass) * 0.5f);
   }

@@ -314,10 +314,23 @@ template <int AXES> struct Candidate {
   }
 };
 
+// Some seeds of one block and table. search.py fills this in. `peaks` has room for a row for each seed.
+struct Portion {
+  const Centroids* block;
+  const TimeSearch* search;
+  const float* weights;
+  const u32* seeds;
+  float* peaks;
+  i64 axes;
+  double threshold;
+};
+
 template <int AXES>
-INLINE void list_peak(const Centroids& block, const TimeSearch& search, const float* weights, i64 seed, int drift_reach,
-                      float threshold, float* scratch, u32* count, float* peaks) {
-  Candidate<AXES> candidate(block, weights, seed, last_at_most(block.starts, block.rows, seed));
+INLINE void list_peak(const Portion& portion, i64 seed, int drift_reach, float* scratch, u32* count) {
+  const Centroids& block = *portion.block;
+  const TimeSearch& search = *portion.search;
+  const float threshold = portion.threshold;
+  Candidate<AXES> candidate(block, portion.weights, seed, last_at_most(block.starts, block.rows, seed));
   if (!candidate.measure(search, drift_reach, threshold, scratch)) return;
   const MassTrace<AXES>& trace = candidate.trace;
   const ChromatographicPeak& found = candidate.found;
@@ -331,21 +344,24 @@ INLINE void list_peak(const Centroids& block, const TimeSearch& search, const fl
   peak.area = found.area;
   if constexpr (AXES == 3) peak.cells[DRIFT] = trace.drift + candidate.mobility.describe(peak.shapes[DRIFT]);
   for (int axis = 0; axis < AXES; axis++) peak.shapes[axis].snr = found.snr;
-  ((Peak<AXES>*)peaks)[atomic_increment(count)] = peak;
+  ((Peak<AXES>*)portion.peaks)[atomic_increment(count)] = peak;
 }
 
-// An item takes every items-th seed, and has `item_floats` of scratch. `peaks` has room for a row for each seed.
-KERNEL(measure_seeds, const i64* fields, const i64* search_fields, i32 axes, const float* weights, const u32* seeds,
-       i64 seed_count, i64 items, i32 drift_reach, float threshold, float* scratch, i64 item_floats, u32* count,
-       float* peaks) {
-  const Centroids block = *(const Centroids*)fields;
-  const TimeSearch search = *(const TimeSearch*)search_fields;
+// Portion p has the seeds from starts[p] on, and counts its peaks in counts[p]. An item has `item_floats` of scratch.
+// On a CPU it takes seeds in a row, which share their points, and on a GPU the threads of a warp do.
+KERNEL(measure_seeds, const i64* portions, const i64* starts, i64 portion_count, i64 items, i32 drift_reach,
+       float* scratch, i64 item_floats, u32* counts) {
+  const i64 seed_count = starts[portion_count];
   FOR_EACH(item) {
     float* own_scratch = scratch + item * item_floats;
-    for (i64 number = item; number < seed_count; number += items) {
-      const i64 seed = seeds[number];
-      if (axes == 2) list_peak<2>(block, search, weights, seed, drift_reach, threshold, own_scratch, count, peaks);
-      else list_peak<3>(block, search, weights, seed, drift_reach, threshold, own_scratch, count, peaks);
+    const i64 first = ON_GPU ? item : item * seed_count / items;
+    const i64 stop = ON_GPU ? seed_count : (item + 1) * seed_count / items;
+    for (i64 number = first; number < stop; number += ON_GPU ? items : 1) {
+      const i64 own = last_at_most(starts, portion_count, number);
+      const Portion& portion = ((const Portion*)portions)[own];
+      const i64 seed = portion.seeds[number - starts[own]];
+      if (portion.axes == 2) list_peak<2>(portion, seed, drift_reach, own_scratch, counts + own);
+      else list_peak<3>(portion, seed, drift_reach, own_scratch, counts + own);
     }
   }
 }
