@@ -30,6 +30,7 @@ from hpcsuite.result.contents import Metadata
 
 _USUAL_CHUNK_BYTES = 4 << 20  # sizes the transfer buffers of a workload that has no arrays
 _HOST_MEMORY_PER_HELD_TEXT = 8  # a GPU's budget says nothing of its node's memory
+_MEMORY_PER_STASHED_BYTE = 4
 
 
 class Outcome(NamedTuple):
@@ -54,6 +55,8 @@ def run_job(
         reporter.say(f"back end: {prepared.describe(comm.size)}")
         planning_start = time.perf_counter()
         plan = destination.open(comm, workload, prepared.plan, reporter)
+        if comm.size == 1 and isinstance(destination.store, FileStore):
+            destination.store.max_held_bytes = _max_stashed_in_memory(prepared)
         planning = comm.broadcast(timer.seconds["read"] + time.perf_counter() - planning_start)
         reporter.say_topics(workload.describe(plan) | destination.paths.text_attribute())
         if saved := len(destination.completed.records()):
@@ -108,6 +111,12 @@ def run_job(
             return Outcome(destination.publish(metadata), metadata.attributes[""].get("incomplete"))
 
         return comm.on_root(publish)
+
+
+def _max_stashed_in_memory(prepared: Preparation) -> int:
+    """A GPU takes text faster than a file can pass it on. On a CPU the budget is the host's, and has other uses."""
+    on_gpu = prepared.device.backend.name == "gpu"
+    return min(prepared.budget, machine.usable_memory()) // _MEMORY_PER_STASHED_BYTE if on_gpu else 0
 
 
 def _preload(prepared: Preparation, plan: Any) -> None:

@@ -5,7 +5,7 @@ import copy
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hpcsuite.backend import Array, Backend
+from hpcsuite.backend import Array, Backend, Program
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.driver.background import in_background
 from hpcsuite.driver.checkpoint.journal import TileChecksum, UnitRecord
@@ -94,6 +94,12 @@ class RankContext:
     def host(self) -> Backend:
         return self.backend if self.backend.name == "cpu" else self._timed(self._device.host)
 
+    def host_for(self, threads: int, programs: Iterable[Program]) -> Backend:
+        host = self.host() if threads == 1 else self._timed(CpuBackend(1))
+        for program in programs:
+            host.module(program)
+        return host
+
     @contextlib.contextmanager
     def pooled(self) -> Iterator["RankContext"]:
         if self.pool_size == 1:
@@ -140,7 +146,7 @@ class RankContext:
         return self.store.locate(chunk_ref)
 
     def stash(self, chunk: Chunk) -> ChunkRef:
-        return self.store.append(chunk)
+        return self.store.stash(chunk)
 
     def discard(self, spool: str) -> None:
         self.store.discard(spool)

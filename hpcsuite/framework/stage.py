@@ -1,6 +1,6 @@
 """A stage, its units, and what a rank offers them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import DTypeLike, NDArray
 
-from hpcsuite.backend import Array, Backend
+from hpcsuite.backend import Array, Backend, Program
 from hpcsuite.framework.chunks import Chunk, ChunkRef, LazyChunk
 from hpcsuite.framework.timer import Timer
 from hpcsuite.io.index_file import SavedIndex
@@ -64,6 +64,13 @@ class Context(DeviceContext, Protocol):
     pool_size: int
     """How many ranks can pool their cores and memory with this one, itself included: the CPU ranks of its node."""
 
+    def host_for(self, threads: int, programs: Iterable[Program]) -> Backend:
+        """Returns a CPU back end for so many threads to launch on at once. If they are several, each gets one core.
+
+        Launches on `host` take turns, so short ones wait behind those of other threads. The `programs` are loaded now,
+        or else every thread would load them.
+        """
+
     def pooled(self) -> AbstractContextManager["Context"]:
         """Gives a context with the cores of the whole pool, for work during which the other ranks are idle."""
 
@@ -88,7 +95,8 @@ class Context(DeviceContext, Protocol):
     def stash(self, chunk: Chunk) -> ChunkRef:
         """Stores a temporary chunk at once. Any thread of rank 0 may call this, also during later stages.
 
-        The other ranks can fetch it once a stage has ended after the call.
+        The other ranks can fetch it once a stage has ended after the call. Its rows must not be changed while anything
+        refers to them, since they may stay in memory in place of a copy.
         """
 
     def discard(self, spool: str) -> None:

@@ -24,6 +24,10 @@ def kind_of(path: Path, mounts: Path = Path("/proc/self/mounts")) -> str:
     return ""
 
 
+def is_local_disk(kind: str) -> bool:
+    return kind in ("ext4", "xfs")
+
+
 def loses_shared_writes(kind: str) -> bool:
     """NFS clients write whole pages back, so writers on two nodes would overwrite each other's edges."""
     return kind.startswith("nfs")
@@ -49,6 +53,11 @@ def reserve(descriptor: int, length: int) -> None:
         os.ftruncate(descriptor, length)
 
 
+def allocate(descriptor: int, offset: int, size: int) -> None:
+    """Gives a range its space, and never shortens the file. If this fails, the write that follows tells why."""
+    _fallocate(descriptor, 0, offset, size)
+
+
 def _fallocate(descriptor: int, mode: int, offset: int, size: int) -> int:
     return int(C_LIBRARY.fallocate(descriptor, mode, ctypes.c_int64(offset), ctypes.c_int64(size)))
 
@@ -70,6 +79,6 @@ def force_to_disk(descriptor: int) -> None:
 
 def start_flushing(kind: str, descriptor: int) -> None:
     """A local disk then works while the rest is computed, rather than when the file is forced to it."""
-    if kind in ("ext4", "xfs"):
+    if is_local_disk(kind):
         # If this fails, the fsync that follows tells why.
         C_LIBRARY.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)

@@ -1,7 +1,7 @@
 """Bytes that can be read by range."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 FIRST_WINDOW = 1 << 13
 MAX_WINDOW = 1 << 21
 _BYTES_PER_THREAD = 1 << 21
-_MAX_THREADS = 8
+_MAX_THREADS = 16
 
 
 class ByteSource(Protocol):
@@ -59,10 +59,7 @@ class PlainFile:
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
-                if len(data) < 2 * _BYTES_PER_THREAD:
-                    self._fill(descriptor, offset, data)
-                else:
-                    self._fill_by_threads(descriptor, offset, data)
+                fill_by_threads(data, lambda start, part: self._fill(descriptor, offset + start, part))
                 self.check(descriptor)
             finally:
                 os.close(descriptor)
@@ -75,20 +72,6 @@ class PlainFile:
         if not (now.inode == self.stamp.inode if self._grows else now.may_be(self.stamp)):
             raise changed(self.name)
 
-    def _fill_by_threads(self, descriptor: int, offset: int, data: Bytes) -> None:
-        # One thread copies from the page cache at a fraction of the memory's rate.
-        threads = min(len(data) // _BYTES_PER_THREAD, len(os.sched_getaffinity(0)), _MAX_THREADS)
-        share = ceil_div(len(data), threads)
-        pool = _reading_threads()
-        starts = range(share, len(data), share)
-        others = [pool.submit(self._fill, descriptor, offset + at, data[at : at + share]) for at in starts]
-        try:
-            self._fill(descriptor, offset, data[:share])
-        finally:
-            wait(others)
-        for other in others:
-            other.result()
-
     def _fill(self, descriptor: int, offset: int, data: Bytes) -> None:
         done = 0
         while done < len(data):
@@ -97,6 +80,22 @@ class PlainFile:
                 now = os.fstat(descriptor).st_size
                 raise InputError(f"{self.name}: the file shrank from {self.size:,} to {now:,} bytes while it was read")
             done += count
+
+
+def fill_by_threads(data: Bytes, fill: Callable[[int, Bytes], None]) -> None:
+    """Calls `fill` with the start and the view of each part. One thread copies at a fraction of the memory's rate."""
+    if len(data) < 2 * _BYTES_PER_THREAD:
+        fill(0, data)
+        return
+    threads = min(len(data) // _BYTES_PER_THREAD, len(os.sched_getaffinity(0)), _MAX_THREADS)
+    share = ceil_div(len(data), threads)
+    others = [_reading_threads().submit(fill, at, data[at : at + share]) for at in range(share, len(data), share)]
+    try:
+        fill(0, data[:share])
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
 
 
 @cache

@@ -9,14 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hpcsuite.driver.checkpoint.journal import UnitRecord, encode_line, read_journal
-from hpcsuite.driver.checkpoint.store import (
-    JOINED_SUFFIX,
-    SPOOL_PREFIX,
-    TEMPORARY_PREFIX,
-    reporting_disk_errors,
-    write_at,
-)
+from hpcsuite.driver.checkpoint.store import JOINED_SUFFIX, SPOOL_PREFIX, TEMPORARY_PREFIX, reporting_disk_errors
 from hpcsuite.errors import HpcsuiteError, InputError
+from hpcsuite.io.direct import write_at
 from hpcsuite.io.file_systems import reserve
 from hpcsuite.io.locks import try_flock
 from hpcsuite.io.outputs import commit

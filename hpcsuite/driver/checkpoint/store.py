@@ -12,7 +12,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,18 @@ from hpcsuite.driver.background import in_background
 from hpcsuite.errors import HpcsuiteError
 from hpcsuite.framework.chunks import TEXT_OUTPUT, Chunk, ChunkRef
 from hpcsuite.framework.stage import Tile
-from hpcsuite.io.file_systems import force_to_disk, kind_of, speed_up_writing, start_flushing
-from hpcsuite.io.source import PlainFile
+from hpcsuite.io.direct import MIN_DIRECT_BYTES, DirectWriter, write_at
+from hpcsuite.io.file_systems import force_to_disk, is_local_disk, kind_of, speed_up_writing, start_flushing
+from hpcsuite.io.source import PlainFile, fill_by_threads
 from hpcsuite.result.contents import ArraySpec, Shape
 
 SPOOL_PREFIX = "spool-"
 TEMPORARY_PREFIX = f"{SPOOL_PREFIX}temporary-"
 JOINED_SUFFIX = "document"
 """It ends the name of the file in which a text output is put together."""
-_MIN_BYTES_FOR_THREAD = 4 << 20  # a chunk this large is hashed while it is written
+_HELD_PREFIX = "held-"  # of the temporary spools that are in memory
+_STRIPES, _STRIPE_BYTES = 8, 512 << 20
+_MIN_BYTES_FOR_THREAD = 2 << 20  # a chunk this large is hashed while it is written
 _FLUSH_BYTES = 8 << 20  # the disk is set to work this often, so that little is left for the end
 _MIN_FLUSHED_RUN = 64 << 10  # shorter ones share pages with other tiles, which would reach the disk many times
 
@@ -65,6 +69,10 @@ class Store(ABC):
     def discard(self, spool: str) -> None:
         """Removes a temporary spool."""
 
+    def stash(self, chunk: Chunk) -> ChunkRef:
+        """Appends a temporary chunk whose rows will not change, so that they may be kept as they are."""
+        return self.append(chunk)
+
     def fetch_into(self, chunk_ref: ChunkRef, start: int, into: NDArray[np.uint8]) -> None:
         into[:] = self.fetch(chunk_ref, start, len(into))
 
@@ -82,7 +90,10 @@ class MemoryStore(Store):
         self._temporary: dict[str, list[int]] = defaultdict(list)
 
     def append(self, chunk: Chunk) -> ChunkRef:
-        data = bytes_of(chunk.rows).copy()
+        return self.stash(replace(chunk, rows=chunk.rows.copy()))
+
+    def stash(self, chunk: Chunk) -> ChunkRef:
+        data = bytes_of(chunk.rows)
         self._chunks[id(data)] = data
         if spool := chunk.temporary or "":
             self._temporary[spool].append(id(data))
@@ -94,6 +105,10 @@ class MemoryStore(Store):
 
     def fetch(self, chunk_ref: ChunkRef, start: int, size: int) -> NDArray[np.uint8]:
         return self._chunks[chunk_ref.offset][start : start + size].copy()
+
+    def fetch_into(self, chunk_ref: ChunkRef, start: int, into: NDArray[np.uint8]) -> None:
+        data = self._chunks[chunk_ref.offset][start:]
+        fill_by_threads(into, lambda at, part: np.copyto(part, data[at : at + len(part)]))
 
     def locate(self, chunk_ref: ChunkRef) -> NDArray[np.uint8]:
         return self._chunks[chunk_ref.offset]
@@ -139,12 +154,6 @@ def reporting_disk_errors(output: Path, verb: str = "written") -> Iterator[None]
         raise HpcsuiteError(f"{output}: cannot be {verb}: {cause}") from None
 
 
-def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
-    done = os.pwrite(descriptor, data, offset)
-    while done < len(data):
-        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
-
-
 class FileStore(Store):
     """One rank's access to the files of a checkpoint. If `one_node`, no other node has to see what it writes.
 
@@ -166,7 +175,14 @@ class FileStore(Store):
         self._temporary_prefix = f"{TEMPORARY_PREFIX}{spool}-"
         self._unflushed_temporary: set[Path] = set()
         self._spool_lengths: Counter[str] = Counter()
+        self._spooled_bytes = 0
         self._spool_lock = threading.Lock()
+        self._direct = DirectWriter()
+        self._held = MemoryStore()
+        self._held_bytes: Counter[str] = Counter()
+        self._held_lock = threading.Lock()
+        self.max_held_bytes = 0
+        """Stashed chunks stay in memory up to this size. No other rank can fetch those."""
 
     def add_array(self, name: str, extent: Extent) -> None:
         self._extents[name] = extent
@@ -198,12 +214,21 @@ class FileStore(Store):
         if chunk.temporary:
             return self._append_temporary(chunk, self._temporary_prefix + chunk.temporary)
         is_text = chunk.kind == TEXT_OUTPUT
-        spool = f"{self._spool}-text" if is_text else self._spool  # which may become the output
+        spool = f"{self._spool}-text" if is_text else self._next_spool()  # which may become the output
         with reporting_disk_errors(self._output), self._spool_lock:
             self._descriptor(self._folder / spool, os.O_CREAT)
             chunk_ref = self._write_chunk(chunk, spool, self._spool_lengths[spool], is_text and self._keeps_text)
             self._spool_lengths[spool] += chunk_ref.size
+            self._spooled_bytes += 0 if is_text else chunk_ref.size
         return chunk_ref
+
+    def stash(self, chunk: Chunk) -> ChunkRef:
+        spool = f"{_HELD_PREFIX}{chunk.temporary}"
+        with self._held_lock:
+            if 0 < chunk.rows.nbytes <= self.max_held_bytes - self._held_bytes.total():
+                self._held_bytes[spool] += chunk.rows.nbytes
+                return self._held.stash(replace(chunk, temporary=spool))
+        return self.append(chunk)
 
     def place(self, chunk: Chunk, shared_file: str, offset: int) -> ChunkRef:
         """Writes text at its final offset, in a file that exists and will become the text output."""
@@ -211,6 +236,8 @@ class FileStore(Store):
             return self._write_chunk(chunk, shared_file, offset, is_kept=True)
 
     def fetch(self, chunk_ref: ChunkRef, start: int, size: int) -> NDArray[np.uint8]:
+        if chunk_ref.spool in self._held_bytes:
+            return self._held.fetch(chunk_ref, start, size)
         data = np.empty(size, np.uint8)
         # Opened each time: a thousand ranks have more spools than a process may hold open.
         with reporting_disk_errors(self._output, "read back"), (self._folder / chunk_ref.spool).open("rb", 0) as spool:
@@ -218,12 +245,19 @@ class FileStore(Store):
         return data
 
     def fetch_into(self, chunk_ref: ChunkRef, start: int, into: NDArray[np.uint8]) -> None:
-        PlainFile(self._folder / chunk_ref.spool, grows=True).read_into(chunk_ref.offset + start, into)
+        if chunk_ref.spool in self._held_bytes:
+            self._held.fetch_into(chunk_ref, start, into)
+        else:
+            PlainFile(self._folder / chunk_ref.spool, grows=True).read_into(chunk_ref.offset + start, into)
 
-    def locate(self, chunk_ref: ChunkRef) -> Path:
-        return self._folder / chunk_ref.spool
+    def locate(self, chunk_ref: ChunkRef) -> Path | NDArray[np.uint8]:
+        return self._held.locate(chunk_ref) if chunk_ref.spool in self._held_bytes else self._folder / chunk_ref.spool
 
     def discard(self, spool: str) -> None:
+        with self._held_lock:
+            if self._held_bytes.pop(spool, 0):
+                self._held.discard(spool)
+                return
         with reporting_disk_errors(self._output):
             (self._folder / spool).unlink()
 
@@ -240,8 +274,11 @@ class FileStore(Store):
 
     def close(self) -> None:
         self._flushing.result()
-        for descriptor in self._descriptors.values():
-            os.close(descriptor)
+        self._direct.close()
+        # Closing a file that has been removed frees its pages.
+        is_large = self._spooled_bytes > _STRIPE_BYTES
+        for closing in [in_background(partial(os.close, each), is_large) for each in self._descriptors.values()]:
+            closing.result()
 
     def _append_temporary(self, chunk: Chunk, spool: str) -> ChunkRef:
         """It keeps no descriptor, which would hold the space after a discard. Several threads may write at once."""
@@ -262,18 +299,26 @@ class FileStore(Store):
         return ChunkRef(chunk.kind, len(chunk.rows), dict(chunk.notes), spool, offset, len(data), "", chunk.facts)
 
     def _write_chunk(self, chunk: Chunk, file: str, offset: int, is_kept: bool) -> ChunkRef:
-        data = bytes_of(chunk.rows).data
-        digest = in_background(lambda: checksum(data), is_worth_a_thread=len(data) >= _MIN_BYTES_FOR_THREAD)
+        data = bytes_of(chunk.rows)
+        digest = in_background(lambda: checksum(data.data), is_worth_a_thread=len(data) >= _MIN_BYTES_FOR_THREAD)
         descriptor = self._descriptor(self._folder / file)
-        speed_up_writing(self._file_system, descriptor, offset, len(data))
-        write_at(descriptor, data, offset)
+        if is_kept and len(data) >= MIN_DIRECT_BYTES and is_local_disk(self._file_system):
+            self._direct.write(descriptor, data, offset)
+        else:
+            speed_up_writing(self._file_system, descriptor, offset, len(data))
+            write_at(descriptor, data.data, offset)
+            if is_kept and len(data) >= _MIN_FLUSHED_RUN and self._flushing.done():
+                # Starting the writes blocks while the disk's queue is full, which must not hold up the next chunk.
+                self._flushing = in_background(lambda: start_flushing(self._file_system, descriptor))
         if not self._one_node:
             self._unflushed.add(descriptor)
-        if is_kept and len(data) >= _MIN_FLUSHED_RUN and self._flushing.done():
-            # Starting the writes blocks while the disk's queue is full, which must not hold up the next chunk.
-            self._flushing = in_background(lambda: start_flushing(self._file_system, descriptor))
         notes = dict(chunk.notes)
         return ChunkRef(chunk.kind, len(chunk.rows), notes, file, offset, len(data), digest.result(), chunk.facts)
+
+    def _next_spool(self) -> str:
+        """Much data is dealt to a few files, since the system frees each file's pages on one core."""
+        stripe = self._spooled_bytes // _STRIPE_BYTES % _STRIPES
+        return f"{self._spool}-{stripe}" if stripe else self._spool
 
     def _descriptor(self, file: Path, flags: int = 0) -> int:
         if file not in self._descriptors:

@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from hpcsuite.driver.checkpoint.journal import CompletedUnits, UnitRecord
-from hpcsuite.driver.checkpoint.store import JOINED_SUFFIX, SPOOL_PREFIX, Store, reporting_disk_errors, write_at
+from hpcsuite.driver.checkpoint.store import JOINED_SUFFIX, SPOOL_PREFIX, Store, reporting_disk_errors
 from hpcsuite.driver.mpi.communicator import Communicator
 from hpcsuite.framework.chunks import TEXT_OUTPUT, ChunkRef, row_offsets
 from hpcsuite.framework.timer import Timer
+from hpcsuite.io.direct import write_at
 from hpcsuite.io.file_systems import force_to_disk, kind_of, speed_up_writing
 from hpcsuite.io.outputs import atomic_path, commit, real_path
 

@@ -121,6 +121,12 @@ def gzipped(path, text):
     return path
 
 
+@pytest.mark.parametrize("in_memory", [WINDOW // 2, 4 * WINDOW])
+def test_the_windows_may_stay_in_memory(genome, packed, expected, tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr("hpcsuite.driver.run._max_stashed_in_memory", lambda _: in_memory)
+    assert run(genome, tmp_path, reads=packed) == rows_of(genome.with_name("expected.sam"))
+
+
 @pytest.mark.parametrize("memory", [None, "8M"])
 def test_compressed_reads_give_the_records_of_plain_ones(genome, packed, expected, tmp_path, backend_name, memory):
     assert mapped(genome, tmp_path / "out.sam", backend_name, memory, reads=packed) == expected

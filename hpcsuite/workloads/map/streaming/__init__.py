@@ -1,1 +1,1 @@
-"""Compressed and piped reads, of which only a window is on disk at a time."""
+"""Compressed and piped reads, of which only a window is stored at a time."""

@@ -1,4 +1,4 @@
-"""The part of one file of reads that is on disk. Every rank follows it.
+"""The part of one file of reads that is stored. Every rank follows it.
 
 How the text is cut into chunks and fragments depends on the budget. That may decide when space is freed, but never
 what a round maps, since a resumed run must find the same rounds.

@@ -1,0 +1,60 @@
+"""Writes at an offset: through the page cache, or straight to a local disk."""
+
+import mmap
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+
+from hpcsuite.io.file_systems import allocate
+from hpcsuite.io.source import Bytes
+
+MIN_DIRECT_BYTES = 8 << 20
+"""A shorter write would leave the disk idle for too much of its time."""
+_THREADS = 4
+_PIECE_BYTES = 2 << 20
+
+
+def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
+    done = os.pwrite(descriptor, data, offset)
+    while done < len(data):
+        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
+
+
+class DirectWriter:
+    """For an output that must reach the disk and is not read back. Filling the page cache can take longer than that.
+
+    O_DIRECT takes whole pages from aligned memory, so each thread copies a piece while the others' are written.
+    """
+
+    def __init__(self) -> None:
+        memory = mmap.mmap(-1, _THREADS * _PIECE_BYTES, mmap.MAP_PRIVATE)
+        self._buffers = np.frombuffer(memory, np.uint8).reshape(_THREADS, -1)
+        self._threads = ThreadPoolExecutor(_THREADS, "writing")
+
+    def write(self, descriptor: int, data: Bytes, offset: int) -> None:
+        """The pages at either end, which it shares with other writes, go through the page cache."""
+        first = min(-offset % mmap.PAGESIZE, len(data))
+        stop = first + (len(data) - first) // mmap.PAGESIZE * mmap.PAGESIZE
+        starts = iter(range(first, stop, _PIECE_BYTES))
+
+        def write_pieces(buffer: Bytes) -> None:
+            for start in starts:
+                piece = buffer[: stop - start]
+                piece[:] = data[start : start + len(piece)]
+                write_at(direct, piece.data, offset + start)
+
+        allocate(descriptor, offset, len(data))  # writes that extend a file would take turns
+        direct = os.open(f"/proc/self/fd/{descriptor}", os.O_WRONLY | os.O_DIRECT)
+        try:
+            writes = [self._threads.submit(write_pieces, buffer) for buffer in self._buffers]
+            wait(writes)
+        finally:
+            os.close(direct)
+        for each in writes:
+            each.result()
+        write_at(descriptor, data[:first].data, offset)
+        write_at(descriptor, data[stop:].data, offset + stop)
+
+    def close(self) -> None:
+        self._threads.shutdown()
