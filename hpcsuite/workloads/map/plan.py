@@ -24,6 +24,9 @@ _MIN_PART_BYTES, _MAX_PART_BYTES = 256 << 10, 512 << 20
 _MAX_PARTS = 4096
 _SORTED_BYTES_PER_CORE_SECOND = 2e8
 _MAX_RUN_BYTES = 320 << 20  # holds the largest unit
+_GPU_SORTERS = 4  # a GPU maps a unit faster than one core sorts it
+_MIN_THREAD_WINDOW_BYTES, _MAX_THREAD_WINDOW_BYTES = 1 << 20, 8 << 20
+_BUFFERS_PER_WINDOW = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,11 @@ class Plan:
     """Insert sizes are estimated for each section of a lane. None makes the lane one section."""
     window_bytes: int | None = None
     """About how much text a round maps. None has all the reads on disk before any is mapped."""
+
+    @property
+    def sorters(self) -> int:
+        """How many runs a rank sorts at once."""
+        return _GPU_SORTERS if self.on_gpu else 1
 
     def bytes_per_unit(self, total: int) -> int:
         min_bytes, max_bytes = self.unit_bytes
@@ -82,8 +90,15 @@ class SortBudget:
     """The bytes of host memory that the sort takes of a rank's budget."""
 
     def __init__(self, budget: int) -> None:
-        # While mapping, about six runs' worth takes the place of the windows that would wait to be written.
-        self.run = min(budget // 48, _MAX_RUN_BYTES)
-        # Afterwards, the aligner's share is free.
-        self.block = min(budget // 4, 2 * _MAX_PART_BYTES)
-        self.window = tile_bytes(budget)
+        self._budget = budget
+        # After the mapping, the aligner's share is free. One block is read while the one before is used.
+        self.block = min(budget // 8, 2 * _MAX_PART_BYTES)
+
+    def run(self, sorters: int) -> int:
+        """For each sorter, about six runs' worth takes the place of the windows that would wait to be written."""
+        return min(self._budget // (48 * sorters), _MAX_RUN_BYTES)
+
+    def merging(self, threads: int) -> tuple[int, int]:
+        """Returns how many windows are compressed at once, and their size. A single one takes all the threads."""
+        window = min(self._budget // (8 * _BUFFERS_PER_WINDOW * threads), _MAX_THREAD_WINDOW_BYTES)
+        return (threads, window) if window >= _MIN_THREAD_WINDOW_BYTES else (1, tile_bytes(self._budget))

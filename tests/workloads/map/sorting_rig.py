@@ -18,7 +18,7 @@ from hpcsuite.driver.run import run_job
 from hpcsuite.framework.outputs import OutputFile, Role
 from hpcsuite.framework.stage import Stage
 from hpcsuite.framework.workload import Workload
-from hpcsuite.workloads.map.plan import Plan, SortBudget, make_plan
+from hpcsuite.workloads.map.plan import Plan, make_plan
 from hpcsuite.workloads.map.sorting.runs import RUN, RUNS_IN_FLIGHT, RunWriter
 from hpcsuite.workloads.map.stages.sort import SortedFile, companions_of, sorting_stages
 from tests.support.map_peers import printed
@@ -68,7 +68,7 @@ class Replay(Workload[Settings, Plan]):
         )
 
         def start(context):
-            writer = RunWriter(context, SortBudget(context.budget).run, file.contigs, file.marks_duplicates)
+            writer = RunWriter(context, plan.sorters, file.contigs, file.marks_duplicates)
             return lambda unit: writer.runs(unit, windows(self.units[unit], WINDOW_BYTES))
 
         yield Stage("mapping", len(self.units), start, "units", lambda _: 1, len(self.units), in_flight=RUNS_IN_FLIGHT)

@@ -55,6 +55,19 @@ def test_random_records_are_sorted_stably_and_indexed(tmp_path, monkeypatch, see
     assert_index_answers_as_samtools(bam, list(random_regions(random, expected)))
 
 
+@pytest.mark.parametrize("memory", ["1M", "1G"])
+def test_several_runs_and_windows_are_worked_on_at_once(tmp_path, monkeypatch, memory):
+    monkeypatch.setattr(plan.Plan, "sorters", 3)
+    monkeypatch.setattr(plan.SortBudget, "merging", lambda *_: (5, 3000))
+    random = np.random.default_rng(5)
+    make_read = partial(random_read, random, [400_000] * 3, random.random(200))
+    templates = [random_template(random, f"r{k}", make_read) for k in range(1200)]
+    bam = prepared_sort(tmp_path, [400_000] * 3, templates)(memory)
+    expected = in_coordinate_order(tmp_path / "in.bam")
+    assert rows_of(bam) == expected
+    assert_index_answers_as_samtools(bam, list(random_regions(random, expected)))
+
+
 @pytest.mark.parametrize("count", [0, 1])
 def test_hardly_any_records(tmp_path, count):
     templates = count * [[sam_line("r", Read(1, 5, "1M", 0, "I"))]]

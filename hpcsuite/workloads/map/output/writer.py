@@ -10,6 +10,7 @@ from hpcsuite.backend.primitives import inclusive_scan
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.framework.timer import Timer
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.messages import quoted
 from hpcsuite.workloads.map import programs, statistics
@@ -144,15 +145,15 @@ class BgzfCompressor:
 
     def __init__(self, host: Backend) -> None:
         self._launch = host.module(programs.BGZF).launch
-        self._slots = self._joined = np.empty(0, np.uint8)
+        self._slots = BufferPool()
+        self._outputs = BufferPool()
 
     def compress(self, data: Bytes) -> Bytes:
-        """Returns whole blocks, which the next call overwrites."""
+        """Returns whole blocks. Several threads may call it at once."""
         blocks = ceil_div(len(data), BGZF_BLOCK_BYTES)
-        if len(self._slots) < blocks * BGZF_SLOT_BYTES:
-            self._slots, self._joined = (np.empty(blocks * BGZF_SLOT_BYTES, np.uint8) for _ in range(2))
         sizes = np.empty(blocks, np.int64)
-        slots: dict[str, Array] = {"slots": self._slots, "sizes": sizes}
+        slots: dict[str, Array] = {"slots": self._slots.acquire(blocks * BGZF_SLOT_BYTES), "sizes": sizes}
         self._launch("compress_blocks", blocks, **slots, data=data, data_size=len(data), grain=1)
-        self._launch("join_blocks", blocks, **slots, ends=sizes.cumsum(), joined=self._joined, grain=64)
-        return self._joined[: sizes.sum()]
+        joined = self._outputs.acquire(int(sizes.sum()))
+        self._launch("join_blocks", blocks, **slots, ends=sizes.cumsum(), joined=joined, grain=64)
+        return joined

@@ -1,6 +1,7 @@
 """The second half of the external sort: splitters cut all runs into parts, each of which is then sorted in memory."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.framework.stage import Context
 from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
 from hpcsuite.workloads.map.sorting.rows import Layout, Rows, sorted_rows
@@ -18,7 +20,7 @@ from hpcsuite.workloads.map.sorting.spool_reads import Read, read_all
 _SAMPLES_PER_PART = 32  # a part's size then varies by 18%
 _MAX_PARTS_AT_ONCE = 32  # of a part that is too large for the budget
 _WORKING_BYTES_PER_ROW = 48
-_MAX_SCANNED_BYTES = 32 << 20
+_MAX_SCANNED_BYTES = 4 << 20
 
 
 class Part(NamedTuple):
@@ -56,7 +58,7 @@ class RunReader:
         self._layout = layout
         self._runs = runs
         self._max_bytes = max_bytes
-        self._buffer = np.empty(0, np.uint8)
+        self._buffers = BufferPool(max_bytes)
 
     def splitters(self, part: Part, parts: int, random: np.random.Generator) -> Rows:
         """Returns the rows that end all but the last of about equal parts. They change no output."""
@@ -80,12 +82,19 @@ class RunReader:
         common: dict[str, Any] = {**layout._asdict(), "splitters": splitters, "splitter_count": len(splitters)}
         sizes = np.zeros((len(self._runs), len(splitters) + 2, 2), np.int64)
         sizes[:, 0] = part.starts
-        step = min(self._max_bytes, _MAX_SCANNED_BYTES) // layout.row_bytes
-        for number, (start, stop) in enumerate(zip(part.starts[:, 0].tolist(), part.stops[:, 0].tolist(), strict=True)):
+        scanned_bytes = min(self._max_bytes, _MAX_SCANNED_BYTES)
+        step = scanned_bytes // layout.row_bytes
+
+        def measure_run(number: int) -> None:
+            start, stop = int(part.starts[number, 0]), int(part.stops[number, 0])
+            buffer = layout.empty(min(step, stop - start))
             for first in range(start, stop, step):
-                rows = layout.view(self._reserved(min(step, stop - first) * layout.row_bytes))
+                rows = buffer[: stop - first]
                 read_all(self._context, [self._rows_at(number, first, rows)])
                 launch("measure_parts", 1, rows=rows, count=len(rows), **common, sizes=sizes[number, 1:])
+
+        with ThreadPoolExecutor(min(self._host.threads, self._max_bytes // scanned_bytes)) as threads:
+            list(threads.map(measure_run, range(len(self._runs))))
         return np.ascontiguousarray(sizes.cumsum(axis=1).swapaxes(0, 1))
 
     def blocks(self, part: Part) -> Iterator[Part]:
@@ -107,9 +116,9 @@ class RunReader:
                 yield part
 
     def load(self, block: Part) -> tuple[Rows, Bytes]:
-        """Returns the rows and the records, run after run. The next call of any method overwrites them."""
+        """Returns the rows and the records, run after run."""
         row_bytes = block.rows * self._layout.row_bytes
-        for_rows, records = np.split(self._reserved(row_bytes + block.record_bytes), [row_bytes])
+        for_rows, records = np.split(self._buffers.acquire(row_bytes + block.record_bytes), [row_bytes])
         rows = self._layout.view(for_rows)
         sizes = block.stops - block.starts
         numbers = np.flatnonzero(sizes[:, 0])
@@ -130,10 +139,3 @@ class RunReader:
         run = self._runs[number]
         start = run.rows_offset + int(first) * self._layout.row_bytes
         return Read(run.chunk_ref, start, into.reshape(-1).view(np.uint8))
-
-    def _reserved(self, size: int) -> Bytes:
-        """The buffer is kept, since fresh pages cost more than the reading. Unused ones cost nothing."""
-        if len(self._buffer) < size:
-            self._buffer = np.empty(0, np.uint8)  # frees the old one first
-            self._buffer = np.empty(max(size, min(2 * size, self._max_bytes)), np.uint8)
-        return self._buffer[:size]

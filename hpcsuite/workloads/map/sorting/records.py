@@ -40,14 +40,14 @@ class SortedRecords:
     """The records of `data`, which lie in the order of their `rows`. A mark's row must come after its record's."""
 
     def __init__(self, host: Backend, rows: Rows, data: Bytes) -> None:
-        self._launch = host.module(programs.SORT_RECORDS).launch
+        launch = host.module(programs.SORT_RECORDS).launch
         self._data = data
         self.order = sorted_order(host, RECORD_ROWS, rows)
         self._sources = np.zeros(len(rows) + 1, np.int64)
         self.starts = np.zeros(len(rows) + 1, np.int64)
         """Where each lies once they are sorted, and then their size."""
         sizes: dict[str, Any] = {"sizes": self._sources[1:], "ordered_sizes": self.starts[1:]}
-        self._launch("take_sizes", len(rows), rows=rows, order=self.order, **sizes)
+        launch("take_sizes", len(rows), rows=rows, order=self.order, **sizes)
         inclusive_scan(host, self._sources)
         inclusive_scan(host, self.starts)
 
@@ -60,7 +60,7 @@ class SortedRecords:
             yield range(first, stop)
             first = stop
 
-    def copy(self, records: range, into: Bytes) -> None:
+    def copy(self, host: Backend, records: range, into: Bytes) -> None:
         """It flags the copies of those that have a mark."""
         arrays: dict[str, Any] = {
             "data": self._data,
@@ -68,6 +68,6 @@ class SortedRecords:
             "order": self.order,
             "targets": self.starts,
         }
-        self._launch(
+        host.module(programs.SORT_RECORDS).launch(
             "copy_records", len(records), **arrays, count=len(self.order), first=records.start, window=into, grain=512
         )

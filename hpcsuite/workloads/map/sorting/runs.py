@@ -4,23 +4,27 @@ A run's chunk holds the rows of its records, their signatures, and the records t
 """
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from hpcsuite.backend import primitives
 from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import Chunk, ChunkRef, LazyChunk
 from hpcsuite.framework.stage import Context
 from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
+from hpcsuite.workloads.map.plan import SortBudget
+from hpcsuite.workloads.map.programs import DUPLICATES, SORT_RECORDS, SORT_ROWS
 from hpcsuite.workloads.map.read_groups import ONE_LIBRARY, Libraries
 from hpcsuite.workloads.map.sorting.duplicates import MAX_CONTIGS, LibraryFinder, signatures_of
 from hpcsuite.workloads.map.sorting.records import SortedRecords, describe, last_template_start
 from hpcsuite.workloads.map.sorting.rows import RECORD_ROWS, SIGNATURES, Rows, sorted_order, take_rows
 
 RUN = "run"  # the kind of chunk
-RUNS_IN_FLIGHT = 4  # so that a unit's run and its statistics can wait to be stored while the next unit is aligned
+RUNS_IN_FLIGHT = 4  # for each sorter, so that a unit's run and statistics can wait while the next unit is aligned
 _OFFSET_BITS = 40  # an ordinal is a unit's number, and then an offset in the unit's records
 
 
@@ -50,70 +54,70 @@ def run_of_marks(marks: Rows) -> Chunk:
 
 
 class RunWriter:
-    """Collects records on the computing thread, and leaves their sorting to the writing thread."""
+    """Collects records on the computing thread. The writing thread sorts them on all cores, or each sorter on one."""
 
     def __init__(
-        self, context: Context, run_bytes: int, contigs: int, marks_duplicates: bool, libraries: Libraries = ONE_LIBRARY
+        self, context: Context, sorters: int, contigs: int, marks_duplicates: bool, libraries: Libraries = ONE_LIBRARY
     ) -> None:
         if marks_duplicates and contigs * len(libraries.names) > MAX_CONTIGS:
             counts = f"{len(libraries.names):,} libraries on {contigs:,} contigs"
             raise InputError(f"{counts} are too many to mark duplicates; map fewer libraries at a time")
-        self._host = context.host()
+        self._host = context.host_for(sorters, [SORT_RECORDS, SORT_ROWS, DUPLICATES, *primitives.programs()])
+        self._sorters = ThreadPoolExecutor(sorters, "sorting") if sorters > 1 else None
         self._libraries = LibraryFinder(self._host, libraries)
         self._timer = context.timer
-        self._run_bytes = run_bytes
+        self._run_bytes = SortBudget(context.budget).run(sorters)
         self._contigs = contigs
         self._marks_duplicates = marks_duplicates
-        self._buffers = BufferPool(run_bytes)
-        self._sorted = np.empty(0, np.uint8)
+        self._unsorted = BufferPool(self._run_bytes)
+        self._sorted = BufferPool()
 
     def runs(self, unit: int, windows: Iterable[Bytes]) -> Iterator[LazyChunk]:
-        """The windows hold uncompressed BAM records, cut anywhere. A run holds whole templates."""
+        """The windows hold uncompressed BAM records, cut anywhere, and must not change. A run holds whole templates."""
         ordinal = unit << _OFFSET_BITS
-        buffer = self._buffers.acquire(self._run_bytes)
-        used = 0
+        pieces: list[Bytes] = []
+        room = self._run_bytes
         for window in windows:
-            while len(window):
-                if used == len(buffer):
-                    cut = last_template_start(self._host, buffer)
-                    if cut:
-                        yield partial(self._sort, buffer[:cut], ordinal)
-                    ordinal += cut
-                    used -= cut
-                    buffer = self._buffer_starting_with(buffer[cut:])
-                count = min(len(window), len(buffer) - used)
-                buffer[used : used + count] = window[:count]
-                used += count
-                window = window[count:]
+            while len(window) > room:
+                data = self._joined([*pieces, window[:room]])
+                window = window[room:]
+                cut = last_template_start(self._host, data)
+                pieces = [data[cut:].copy()]
+                room = self._run_bytes - len(pieces[0])
+                room = room if room > 0 else len(pieces[0])  # one template is larger than a run
+                if cut:
+                    yield self._sorting([data[:cut]], ordinal)
+                ordinal += cut
+                del data
+            pieces.append(window)
+            room -= len(window)
             del window
-        if used:
-            yield partial(self._sort, buffer[:used], ordinal)
+        if any(map(len, pieces)):
+            yield self._sorting(pieces, ordinal)
 
-    def _buffer_starting_with(self, rest: Bytes) -> Bytes:
-        fits = len(rest) < self._run_bytes  # else one template is larger than a run
-        buffer = self._buffers.acquire(self._run_bytes) if fits else np.empty(2 * len(rest), np.uint8)
-        buffer[: len(rest)] = rest
-        return buffer
+    def _sorting(self, pieces: list[Bytes], first_ordinal: int) -> LazyChunk:
+        sort = partial(self._sort, pieces, first_ordinal)
+        return self._sorters.submit(sort).result if self._sorters else sort
 
-    def _sort(self, data: Bytes, first_ordinal: int) -> Chunk:
+    def _joined(self, pieces: list[Bytes]) -> Bytes:
+        if len(pieces) == 1:
+            return pieces[0]
+        return np.concatenate(pieces, out=self._unsorted.acquire(sum(map(len, pieces))))
+
+    def _sort(self, pieces: list[Bytes], first_ordinal: int) -> Chunk:
         host = self._host
         with self._timer.timing("sorting", on_device=False):
+            data = self._joined(pieces)
+            pieces.clear()  # frees the windows for the next unit
             starts, rows = describe(host, data, first_ordinal, self._contigs)
             signatures = SIGNATURES.empty(0)
             if self._marks_duplicates:
                 signatures = signatures_of(host, data, starts, rows, self._libraries, self._contigs)
             del starts
-            run = self._output(rows.nbytes + signatures.nbytes + len(data))
+            run = self._sorted.acquire(rows.nbytes + signatures.nbytes + len(data))
             for_rows, for_signatures, for_records = np.split(run, [rows.nbytes, rows.nbytes + signatures.nbytes])
             take_rows(host, signatures, sorted_order(host, SIGNATURES, signatures), SIGNATURES.view(for_signatures))
             records = SortedRecords(host, rows, data)
             take_rows(host, rows, records.order, RECORD_ROWS.view(for_rows))
-            records.copy(range(len(rows)), for_records)
+            records.copy(host, range(len(rows)), for_records)
         return Chunk(RUN, run, {"records": len(rows), "signatures": len(signatures), "record_bytes": len(data)})
-
-    def _output(self, size: int) -> Bytes:
-        """Keeps the buffer, with room for a slightly larger run, since fresh pages cost more than the sorting."""
-        if len(self._sorted) < size:
-            self._sorted = np.empty(0, np.uint8)  # frees the old one first
-            self._sorted = np.empty(size + size // 8, np.uint8)
-        return self._sorted[:size]

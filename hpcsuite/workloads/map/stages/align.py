@@ -18,7 +18,7 @@ from hpcsuite.workloads.map.index.fm_index import FmIndex
 from hpcsuite.workloads.map.lanes import Lane, Share
 from hpcsuite.workloads.map.output.header import ProgramLine, footer, header
 from hpcsuite.workloads.map.output.writer import BgzfCompressor, RecordWriter
-from hpcsuite.workloads.map.plan import CHUNKS_IN_FLIGHT, MemoryBudget, SortBudget
+from hpcsuite.workloads.map.plan import CHUNKS_IN_FLIGHT, MemoryBudget
 from hpcsuite.workloads.map.reads import BatchLimits, BatchReader
 from hpcsuite.workloads.map.settings import Format, Settings
 from hpcsuite.workloads.map.sorting.runs import RUNS_IN_FLIGHT, RunWriter
@@ -43,13 +43,14 @@ class Mapper:
 
     def __init__(
         self, index_file: IndexReader, settings: Settings, format: Format, alt_names: frozenset[bytes],
-        program_line: ProgramLine,
+        program_line: ProgramLine, sorters: int,
     ) -> None:  # fmt: skip
         self._index_file = index_file
         self._options = settings
         self._format = format
         self._alt_names = alt_names
         self._program_line = program_line
+        self._sorters = sorters
         self._staging: Staging | None = None
         self._index: FmIndex | None = None
         self._writers: _Writers | None = None
@@ -105,7 +106,7 @@ class Mapper:
             return map_range
 
         counts = [sum(map(lane.reads_in, templates)) for lane, templates in units]
-        in_flight = RUNS_IN_FLIGHT if format.is_sorted else CHUNKS_IN_FLIGHT
+        in_flight = RUNS_IN_FLIGHT * self._sorters if format.is_sorted else CHUNKS_IN_FLIGHT
         return Stage(self._stages[-1], len(units), start, "reads", counts.__getitem__, sum(counts), in_flight=in_flight)
 
     def chunks(self, chunk_index: ChunkIndex, kind: str) -> list[ChunkRef]:
@@ -136,17 +137,20 @@ class Mapper:
             is_sorted=self._format.is_sorted,
         )
 
+    def loaded_index(self, context: Context) -> FmIndex:
+        if self._index is None:
+            capacity = MemoryBudget(context.budget, context.backend).index
+            with context.timer.timing("loading"), context.reading():
+                self._index = FmIndex(context.backend, self._index_file, capacity, self._alt_names)
+        return self._index
+
     def set_up(self, context: Context, units: Sequence[Share]) -> tuple[FmIndex, Aligner, BatchReader]:
         budget = MemoryBudget(context.budget, context.backend)
-        if self._index is None:
-            with context.timer.timing("loading"), context.reading():
-                self._index = FmIndex(context.backend, self._index_file, budget.index, self._alt_names)
-        aligner = Aligner(
-            context.backend, self._index, budget.scratch, context.timer, context.check_stop, self._options
-        )
+        index = self.loaded_index(context)
+        aligner = Aligner(context.backend, index, budget.scratch, context.timer, context.check_stop, self._options)
         limits = BatchLimits(budget.batch, BYTES_PER_READ + _WRITER_BYTES_PER_READ, BYTES_PER_BASE)
         reader = BatchReader(context, units, self.staging(context), limits, self._format.comments)
-        return self._index, aligner, reader
+        return index, aligner, reader
 
     def _make_writers(self, context: Context, index: FmIndex) -> _Writers:
         format = self._format
@@ -154,8 +158,7 @@ class Mapper:
         writer = RecordWriter(context.backend, index, format, window_bytes, context.timer)
         sorter = None
         if format.is_sorted:
-            run_bytes = SortBudget(context.budget).run
-            sorter = RunWriter(context, run_bytes, index.contigs.count, format.marks_duplicates, format.libraries())
+            sorter = RunWriter(context, self._sorters, index.contigs.count, format.marks_duplicates, format.libraries())
         return _Writers(writer, BgzfCompressor(context.host()) if format.is_bam else None, sorter)
 
     def _header(self, window_bytes: int) -> Iterator[Bytes]:

@@ -79,7 +79,7 @@ class Rounds:
         is_last = False
         while not is_last:
             # Take in the next piece of each file.
-            pieces = yield from self._unpacking_stages(windows)
+            pieces = yield from self._unpacking_stages(windows, mapper)
             lane = yield from self._scan_stages(number, list(windows.values()), pieces, mapper)
             is_last = all(text.ends_file for text in lane.source.texts) or lane.exhausted_file() is not None
             step = lane.records_per_template
@@ -126,11 +126,12 @@ class Rounds:
         blocks = unpacked(path, block_bytes, context.host, budget)
         return self._unpacker.contents(context, path, blocks, block_bytes, self._plan.pairs_per_section)
 
-    def _unpacking_stages(self, windows: Mapping[int, Window]) -> Generator[Stage, None, list[Text]]:
+    def _unpacking_stages(self, windows: Mapping[int, Window], mapper: Mapper) -> Generator[Stage, None, list[Text]]:
         sizes = {file: window.wanted for file, window in windows.items() if window.awaits_stream}
 
         def take(context: Context) -> dict[int, tuple[Delivery, int]]:
             assert self._feeds
+            mapper.loaded_index(context)  # while the first piece is decompressed
             deliveries = self._feeds.take(context, sizes)
             return {file: (each, windows[file].end_of_piece(context, each)) for file, each in deliveries.items()}
 

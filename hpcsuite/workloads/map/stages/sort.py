@@ -3,12 +3,14 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
-from hpcsuite.framework.chunks import TEXT_OUTPUT, Chunk, ChunkIndex, ChunkRef, LazyChunk
+from hpcsuite.framework.chunks import TEXT_OUTPUT, Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.outputs import Companion
+from hpcsuite.framework.prefetch import ReadAhead
 from hpcsuite.framework.stage import Compute, Context, Stage
 from hpcsuite.framework.tiling import ceil_div, split_evenly
 from hpcsuite.io.outputs import real_path
@@ -23,6 +25,7 @@ from hpcsuite.workloads.map.sorting.duplicates import marks_of
 from hpcsuite.workloads.map.sorting.merge import GROUPS, Merger
 from hpcsuite.workloads.map.sorting.metrics import DuplicateCounts, picard_text
 from hpcsuite.workloads.map.sorting.partition import Part, RunReader
+from hpcsuite.workloads.map.sorting.records import SortedRecords
 from hpcsuite.workloads.map.sorting.rows import RECORD_ROWS, SIGNATURES, Layout, Rows
 from hpcsuite.workloads.map.sorting.runs import RUN, Run, run_of_marks
 
@@ -136,9 +139,14 @@ def _marking_stage(signatures: _Division) -> Stage:
     def start(context: Context) -> Compute:
         reader = signatures.reader(context)
 
-        def mark(unit: int) -> Iterator[Chunk]:
+        def load(unit: int) -> Iterator[tuple[Rows, Rows]]:
             for block in reader.blocks(signatures.part(context, unit)):
-                marks = marks_of(context.host(), reader.load(block)[0], block.before)
+                yield reader.load(block)[0], block.before
+
+        read_ahead = ReadAhead(context, load, signatures.parts)
+
+        def mark(unit: int) -> Iterator[Chunk]:
+            for marks in starmap(partial(marks_of, context.host()), read_ahead.items(unit)):
                 if len(marks):
                     yield run_of_marks(marks)
 
@@ -149,11 +157,17 @@ def _marking_stage(signatures: _Division) -> Stage:
 
 def _merging_stage(records: _Division, file: SortedFile) -> Stage:
     def start(context: Context) -> Compute:
-        window_bytes = SortBudget(context.budget).window
-        merger = Merger(context, records.reader(context), window_bytes, file.libraries, file.record_kind)
+        reader = records.reader(context)
+        merger = Merger(context, file.libraries, file.record_kind)
 
-        def merge(unit: int) -> Iterator[Chunk | LazyChunk]:
-            yield from merger.chunks(file.header(window_bytes) if unit == 0 else (), records.part(context, unit))
+        def load(unit: int) -> Iterator[SortedRecords]:
+            for block in reader.blocks(records.part(context, unit)):
+                yield SortedRecords(context.host(), *reader.load(block))
+
+        read_ahead = ReadAhead(context, load, records.parts)
+
+        def merge(unit: int) -> Iterator[Chunk]:
+            yield from merger.chunks(file.header(merger.window_bytes) if unit == 0 else (), read_ahead.items(unit))
             if unit == records.parts - 1:
                 yield Chunk(file.record_kind, np.frombuffer(BGZF_EOF, np.uint8))
 
