@@ -5,7 +5,7 @@ $HPCSUITE_BENCHMARK_CACHE names a folder that keeps simulated reads and bwa's in
 $HPCSUITE_BENCHMARK_LONG_READS lowers the number of 1000 nt reads in `accuracy`, over which bwa takes minutes.
 """
 
-from scripts.benchmarks import map_accuracy, map_speed, map_variants
+from scripts.benchmarks import map_accuracy, map_human, map_speed, map_variants
 
 CASES = {
     "accuracy": map_accuracy.slice_of_chromosome_20,
@@ -16,6 +16,6 @@ CASES = {
     "pairs": map_speed.pairs,
     "stages": map_speed.stages,
     "long": map_speed.long_reads,
-    "human": map_speed.human_size,
+    "human": map_human.human_size,
     "huge": map_speed.huge_genome,
 }

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hpcsuite.backend.cpu import CpuBackend
+from hpcsuite.sequences import parallel_gzip
 from scripts.benchmarks import simulated
 from scripts.benchmarks.harness import Bench, timed
 from scripts.benchmarks.map_genome import write_fasta
@@ -31,8 +33,10 @@ def compile_kernels(backend: str) -> None:
         folder, bases = Path(name), simulated.random_genome(100_000)
         reference = write_fasta(folder / "tiny.fa", {"tiny": bases})
         index_once(backend, reference)
-        map_once(backend, folder / "pairs.bam", reference, *short_pairs("tiny", bases).write(folder / "short", 1000))
+        pairs = short_pairs("tiny", bases).write(folder / "short", 1000)
+        map_once(backend, folder / "pairs.bam", "--mark-duplicates", reference, *pairs)
         map_once(backend, folder / "long.sam", reference, *noisy_reads("tiny", bases).write(folder / "long", 100))
+    CpuBackend(1).module(parallel_gzip.PROGRAM)  # which only large files need
 
 
 @cache

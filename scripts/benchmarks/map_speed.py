@@ -10,7 +10,7 @@ from scripts.benchmarks.harness import Bench
 from scripts.benchmarks.map_accuracy import report_beside_bwa
 from scripts.benchmarks.map_cache import BWA_BATCH, SLICES_OF_CHROMOSOME_20, Cache
 from scripts.benchmarks.map_genome import human_like, write_fasta
-from scripts.benchmarks.map_reads import Library, noisy_reads, short_pairs, write_from_all
+from scripts.benchmarks.map_reads import Library, noisy_reads, short_pairs
 from scripts.benchmarks.mem import CHROMOSOME_20, genome, in_temporary_folder, scaled
 from tests.support import map_peers as peers
 from tests.support.map_scoring import (
@@ -27,7 +27,6 @@ SCORED_READS = 100_000
 # Measure it again when the reads change.
 RECORDED_BWA_SCORE = Score(SCORED_READS, correct=99_851, confident=99_681, confident_but_wrong=0)
 # No peer indexes a whole genome in the time of a benchmark. These limits allow for satellites and duplications.
-HUMAN_MIN_CORRECT, HUMAN_MIN_CONFIDENT, HUMAN_MAX_CONFIDENT_BUT_WRONG = 0.995, 0.985, 0.00025
 HUGE_MIN_CORRECT, HUGE_MAX_CONFIDENT_BUT_WRONG = 0.97, 0.0005
 UNPACKAGED_PEERS = {
     "minibwa": (["index"], ["map"]),
@@ -188,43 +187,4 @@ def huge_genome(bench: Bench) -> None:
         f"{rate(reads, seconds)}; one pair takes {loading:.2f} s; of the first {ours.reads:,}, {ours}",
         ours.correct >= HUGE_MIN_CORRECT * min(reads, SCORED_READS)
         and ours.confident_but_wrong <= HUGE_MAX_CONFIDENT_BUT_WRONG * ours.reads,
-    )
-
-
-@in_temporary_folder
-def human_size(bench: Bench) -> None:
-    """Reads from every contig. The first are scored, and they too come from every contig."""
-    contigs = human_like(scaled(bench, 3_100_000_000, 25_000_000))
-    reference = write_fasta(bench.folder / "genome.fa", contigs)
-    programs.index(bench, reference)
-    libraries = [short_pairs(name, bases) for name, bases in contigs.items()]
-    scored = 4 * SCORED_READS if bench.backend == "gpu" else SCORED_READS
-    reads = scaled(bench, 40_000_000, 200_000)
-    parts = [scored, reads - scored]
-
-    sam, inputs = bench.folder / "ours.sam", write_from_all(libraries, bench.folder / "reads", parts)
-    seconds = programs.map_repeatedly(bench, sam, reference, *inputs)
-    ours = score_first(sam, scored)
-    bench.report_exact(
-        f"{reads:,} paired reads of 150 nt from every contig, FASTQ to SAM",
-        f"{rate(reads, seconds)}, {gigabytes(*inputs)} to {gigabytes(sam)}; of the first {ours.reads:,}, {ours}",
-        ours.correct >= HUMAN_MIN_CORRECT * scored
-        and ours.confident >= HUMAN_MIN_CONFIDENT * scored
-        and ours.confident_but_wrong <= HUMAN_MAX_CONFIDENT_BUT_WRONG * ours.confident,
-    )
-    for path in (sam, *inputs):
-        path.unlink()
-    share = max(scored, reads // 8)
-    inputs = write_from_all(libraries, bench.folder / "share", [share])
-    time_unpackaged(bench, "strobealign", reference, inputs, share, reads / seconds)
-
-    bam, inputs = bench.folder / "ours.bam", write_from_all(libraries, bench.folder / "reads", parts, compressed=True)
-    seconds = programs.map_repeatedly(bench, bam, "--mark-duplicates", reference, *inputs)
-    peers.run("samtools", "idxstats", bam, output=bench.folder / "counts.txt")
-    rows = [line.split("\t") for line in (bench.folder / "counts.txt").read_text().splitlines()]
-    records = sum(int(mapped) + int(unmapped) for _, _, mapped, unmapped in rows)
-    bench.report_exact(
-        "  gzip to a sorted, marked and indexed BAM",
-        f"{rate(reads, seconds)}, {gigabytes(*inputs)} to {gigabytes(bam)} with {records:,} records",
-        reads <= records < 1.001 * reads,
     )
