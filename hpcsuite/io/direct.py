@@ -3,6 +3,7 @@
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hpcsuite.io.source import Bytes
 MIN_DIRECT_BYTES = 8 << 20
 """A shorter write would leave the disk idle for too much of its time."""
 _THREADS = 4
-_PIECE_BYTES = 2 << 20
+_PIECE_BYTES = 2 << 20  # a huge page, which the disk takes in one request
 
 
 def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
@@ -28,8 +29,6 @@ class DirectWriter:
     """
 
     def __init__(self) -> None:
-        memory = mmap.mmap(-1, _THREADS * _PIECE_BYTES, mmap.MAP_PRIVATE)
-        self._buffers = np.frombuffer(memory, np.uint8).reshape(_THREADS, -1)
         self._threads = ThreadPoolExecutor(_THREADS, "writing")
 
     def write(self, descriptor: int, data: Bytes, offset: int) -> None:
@@ -58,3 +57,8 @@ class DirectWriter:
 
     def close(self) -> None:
         self._threads.shutdown()
+
+    @cached_property
+    def _buffers(self) -> Bytes:
+        memory = np.empty((_THREADS + 1) * _PIECE_BYTES, np.uint8)
+        return memory[-memory.ctypes.data % _PIECE_BYTES :][: _THREADS * _PIECE_BYTES].reshape(_THREADS, -1)
