@@ -1,9 +1,12 @@
-"""Database search beside RapidFuzz, parasail and, on a GPU that has it, StringZilla.
+"""Database search beside RapidFuzz, parasail and, on a GPU that has them, StringZilla and CUDASW++4.
 
 Rates count true cells over the compute time, which includes encoding, selection and merging but not reading.
 A peer is timed on a sample of the subjects, with every core, on strings already in memory.
+CUDASW++4 is timed as a whole command, if its programs are found as cudasw-align and cudasw-makedb.
 """
 
+import os
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +15,9 @@ import h5py
 import numpy as np
 
 from hpcsuite.backend import machine
-from scripts.benchmarks.harness import Bench, Run, outside_file
+from hpcsuite.workloads.lcs.scoring.matrix import named_matrix
+from scripts.benchmarks import harness
+from scripts.benchmarks.harness import Bench, Run, data_folder, outside_file
 from tests.workloads.lcs import peers
 from tests.workloads.lcs.jobs import linear, write_fasta
 
@@ -112,9 +117,44 @@ def protein_lcs(bench: Bench) -> None:
 
 def protein_local(bench: Bench) -> None:
     job, queries, subjects = proteins(bench, 25 if bench.backend == "gpu" else 1)
-    measure(
-        bench, f"BLOSUM62 local, 500 x {len(subjects):,} proteins", job | {"scoring": LOCAL}, queries, subjects, 100
+    name = f"BLOSUM62 local, 500 x {len(subjects):,} proteins"
+    run = measure(bench, name, job | {"scoring": LOCAL}, queries, subjects, 100)
+    if bench.backend == "gpu":
+        cudasw(bench, job, run)
+
+
+def cudasw(bench: Bench, job: dict, run: Run) -> None:
+    """Making its database is not timed. The job's has over ten copies of each protein, so a query's top scores tie."""
+    folders = f"{data_folder() / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    align, makedb = (shutil.which(f"cudasw-{name}", path=folders) for name in ("align", "makedb"))
+    if not (align and makedb):
+        print(f"CUDASW++4 is not installed: put cudasw-align and cudasw-makedb in {data_folder() / 'bin'} or on PATH")
+        return
+    database, table = str(bench.folder / "cudasw"), bench.folder / "cudasw.tsv"
+    harness.timed([makedb, job["database"], database])
+    words = [align, "--query", job["queries"], "--db", database, "--top", "10", "--dpx", "--tsv", "--of", str(table)]
+    seconds = sorted(harness.timed(words)[0] for _ in range(bench.repeat))[(bench.repeat - 1) // 2]
+    theirs = np.loadtxt(table, int, delimiter="\t", skiprows=1, usecols=4).reshape(-1, 10)
+
+    check = bench.run({"workload": "lcs", **proteins(bench, 1)[0], "scoring": cudasw_scoring(bench), "top": 1})
+    with h5py.File(check.output) as file:
+        equal = (theirs == peers.found_rows(file["lcs"])[:, 2:]).all(1)
+    figures = (
+        f"command {seconds:.3f} s, {seconds / run.seconds['command']:.2f} times ours; "
+        f"equal top scores for {equal.sum()} of {len(equal)} queries"
     )
+    bench.report_exact("CUDASW++4 --dpx on the same GPU", figures, equal.all())
+
+
+def cudasw_scoring(bench: Bench) -> dict:
+    """CUDASW++4 takes 11 for a gap's first residue, and 4 for any letter but the 20 amino acids."""
+    letters = "ACDEFGHIKLMNPQRSTVWY"
+    symbols = np.array(list(map(ord, letters)), np.uint32)
+    table = np.pad(named_matrix("BLOSUM62").table(symbols, symbols), (0, 1), constant_values=-4)
+    rows = [[*letters, "X"], *([letter, *row] for letter, row in zip(f"{letters}X", table, strict=True))]
+    path = bench.folder / "cudasw-matrix.txt"
+    path.write_text("".join(f"{' '.join(map(str, row))}\n" for row in rows))
+    return LOCAL | {"matrix": str(path), "gap_open": -10}
 
 
 def words(bench: Bench) -> None:
