@@ -69,7 +69,7 @@ class Clusterer:
     def pieces(self, blocks: range, columns: Iterable[Columns], extender: Extender) -> Pieces | None:
         """`columns` are the matches `seen_by` the blocks, in parts."""
         anchors, gaps = self._anchors(blocks, self._placed(columns, len(seen_by(blocks, self._match_count))))
-        return self._joined(anchors, gaps, extender.extend(gaps)) if len(anchors) else None
+        return self._joined(anchors, gaps, extender.extend(gaps, are_short=True)) if len(anchors) else None
 
     def _placed(self, parts: Iterable[Columns], count: int) -> Array:
         matches = empty_rows(self._backend, count, layout.MATCH)

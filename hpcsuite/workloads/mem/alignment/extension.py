@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array
+from hpcsuite.backend.primitives import inclusive_scan, last_of
 from hpcsuite.framework.stage import DeviceContext
-from hpcsuite.sequences.records import starts_of
-from hpcsuite.workloads.mem.alignment.layout import EXTENSION, download_rows, indices_of, words_of
+from hpcsuite.workloads.mem.alignment.layout import EXTENSION, download_rows, words_of
 from hpcsuite.workloads.mem.alignment.paged_text import PagedText
 from hpcsuite.workloads.mem.alignment.programs import (
     EXTEND,
@@ -21,11 +21,11 @@ from hpcsuite.workloads.mem.alignment.programs import (
 )
 from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 
-# The longest side and the most cells of a matrix. With the default break length, none needs more than the third.
-_WORKSPACES = ((128, 1 << 14), (1024, 1 << 18), (REACH, 1 << 22), (REACH, 1 << 24), (REACH, (REACH + 2) ** 2))
+# The longest side and the most cells of a matrix. With the default break length, few need more than the third.
+_WORKSPACES = ((128, 1 << 14), (1024, 1 << 18), (REACH, 1 << 21), (REACH, 1 << 23), (REACH, (REACH + 2) ** 2))
 _WARP_SIZE = 32
-_SPARE_OPERATIONS = 512  # for each extension that needs a matrix, as a first try and within the budget
-_MAX_SPARE_OPERATIONS = 1 << 25
+_SPARE_OPERATIONS = 2048  # for each extension that needs a matrix, as a first try and within the budget
+_MAX_SPARE_OPERATIONS = 1 << 27
 
 
 def break_length_of(setting: int) -> int:
@@ -48,7 +48,7 @@ class Extender:
         self._text = PagedText(context.backend, letters, context.budget // 2)
         self._break_length = break_length_of(break_length)
 
-    def extend(self, extensions: Array) -> Array:
+    def extend(self, extensions: Array, are_short: bool) -> Array:
         """Completes the rows on the device. Returns the operations that they point to, in no order and with holes."""
         backend = self._backend
         operations = backend.empty([GAPLESS_OPERATIONS * len(extensions)], np.uint32)
@@ -59,18 +59,23 @@ class Extender:
                 "align_gapless", len(part), extensions=extensions, first=part.start, **self._text.arguments(),
                 break_length=self._break_length, operations=operations, pending=pending, pending_count=count,
             )  # fmt: skip
-            operations = self._align_with_gaps(extensions, pending[: int(backend.download(count)[0])], operations)
+            pending = pending[: last_of(backend, count)]
+            operations = self._align_with_gaps(extensions, pending, operations, self._first_level(are_short))
         return operations
 
     def answer(self, requests: NDArray[np.void]) -> tuple[NDArray[np.void], NDArray[np.uint32]]:
-        """Completes rows from the host, and returns them with their operations end to end."""
-        on_device = self._backend.upload(words_of(requests).copy())
-        scattered = self._backend.download(self.extend(on_device))
-        extensions = download_rows(self._backend, on_device, EXTENSION).copy()
-        counts = extensions["operation_count"]
-        operations = scattered[indices_of(extensions["operation_start"], counts)]
-        extensions["operation_start"] = starts_of(counts)[:-1]
-        return extensions, operations
+        """Returns the completed rows and their operations end to end. It may overwrite the requests."""
+        backend = self._backend
+        extensions = backend.upload(words_of(requests))
+        scattered = self.extend(extensions, are_short=False)
+        starts = backend.zeros([len(requests) + 1], np.int64)
+        self._launch("list_operation_counts", len(requests), extensions=extensions, counts=starts[1:])
+        inclusive_scan(backend, starts)
+        packed = backend.empty([last_of(backend, starts)], np.uint32)
+        self._launch(
+            "pack_operations", len(requests), extensions=extensions, starts=starts, scattered=scattered, packed=packed
+        )
+        return download_rows(backend, extensions, EXTENSION), backend.download(packed)
 
     def _loaded_parts(self, extensions: Array, part: range) -> Iterator[range]:
         """Halves the extensions until their letters fit the device. Those are there while a part is yielded."""
@@ -86,11 +91,14 @@ class Extender:
             yield from self._loaded_parts(extensions, part[: len(part) // 2])
             yield from self._loaded_parts(extensions, part[len(part) // 2 :])
 
-    def _align_with_gaps(self, extensions: Array, pending: Array, operations: Array) -> Array:
+    def _first_level(self, are_short: bool) -> int:
+        """A CPU pays only for what it touches, so it starts with the largest usual workspace that its threads fit."""
+        if self._backend.name == "gpu":
+            return 0 if are_short else 1
+        return sum(self._warps_that_fit(*size) >= self._backend.threads for size in _WORKSPACES[1:3])
+
+    def _align_with_gaps(self, extensions: Array, pending: Array, operations: Array, level: int) -> Array:
         backend = self._backend
-        on_gpu = backend.name == "gpu"
-        # A CPU pays only for what it touches, so it starts with the largest usual workspace that each thread can have.
-        level = 0 if on_gpu else sum(self._warps_that_fit(*size) >= backend.threads for size in _WORKSPACES[1:3])
         left = len(pending)
         used = len(operations)
         lacking = 0
@@ -100,15 +108,18 @@ class Extender:
             earlier = operations
             operations = backend.empty([used + max(lacking, min(_SPARE_OPERATIONS * left, max_spare))], np.uint32)
             operations[:used] = earlier[:used]
+            del earlier
             counters = backend.upload(np.array([0, used, 0], np.uint64))
-            workspace = self._workspace(*_WORKSPACES[level], left)
+            side, cells = _WORKSPACES[level]
+            warps, words, traces = self._workspace(side, cells, left)
             self._launch(
-                "align_with_gaps", len(workspace["words"]) * (_WARP_SIZE if on_gpu else 1), extensions=extensions,
+                "align_with_gaps", warps * (_WARP_SIZE if backend.name == "gpu" else 1), extensions=extensions,
                 pending=pending, pending_count=len(pending), **self._text.arguments(), break_length=self._break_length,
-                **workspace, operations=operations, operation_capacity=len(operations), counters=counters, grain=1,
+                words=backend.address(words), stride=side + WORKSPACE_MARGIN, traces=backend.address(traces),
+                trace_size=cells, operations=operations, operation_capacity=len(operations), counters=counters, grain=1,
             )  # fmt: skip
-            del workspace
             _, end, too_large = map(int, backend.download(counters))
+            del words, traces
             if end > len(operations):  # some found no room, and the first of those may have begun before the end
                 used, lacking = len(operations), end - len(operations) + 2 * REACH
             else:
@@ -116,17 +127,17 @@ class Extender:
         return operations[:used]
 
     def _warps_that_fit(self, side: int, cells: int) -> int:
-        return self._context.budget // 8 // (4 * WORKSPACE_ARRAYS * (side + WORKSPACE_MARGIN) + cells)
+        return self._context.budget // 8 // (_word_bytes(side) + cells)
 
-    def _workspace(self, side: int, cells: int, extensions: int) -> dict[str, Array]:
+    def _workspace(self, side: int, cells: int, extensions: int) -> tuple[int, Array, Array]:
+        """Returns a number of warps, and the bytes of their words and of their traces."""
         backend = self._backend
-        stride = side + WORKSPACE_MARGIN
-        warps = backend.items_to_fill // _WARP_SIZE if backend.name == "gpu" else backend.threads
-        warps = max(1, min(warps, extensions, self._warps_that_fit(side, cells)))
-        words = backend.empty([warps, WORKSPACE_ARRAYS * stride], np.int32)
-        return {
-            "words": words,
-            "stride": stride,
-            "traces": backend.empty([warps, cells], np.uint8),
-            "trace_size": cells,
-        }
+        wanted = backend.items_to_fill // _WARP_SIZE if backend.name == "gpu" else backend.threads
+        if warps := min(wanted, extensions, self._warps_that_fit(side, cells)):
+            return warps, backend.empty([warps, _word_bytes(side)], np.uint8), backend.empty([warps, cells], np.uint8)
+        # One matrix exceeds so small a budget. A GPU reaches it in the host's memory, if slowly.
+        return 1, backend.staging(_word_bytes(side)), backend.staging(cells)
+
+
+def _word_bytes(side: int) -> int:
+    return 4 * WORKSPACE_ARRAYS * (side + WORKSPACE_MARGIN)

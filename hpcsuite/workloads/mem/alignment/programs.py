@@ -10,7 +10,7 @@ PROBE_MODE = 8  # the bit of an extension's mode that limits it to PROBE_LENGTH 
 PROBE_LENGTH = 512
 UNKNOWN_TARGET = -2
 GAPLESS_OPERATIONS = 5  # two mismatches, and the runs around them
-WORKSPACE_ARRAYS = 13  # of a matrix
+WORKSPACE_ARRAYS = 15  # of a matrix
 WORKSPACE_MARGIN = 40  # a warp may read and write this far past an array's last column
 TILE = 512  # the matches that one thread chains
 TILE_HALO = 128  # it sees this many more on each side
@@ -23,8 +23,10 @@ def _program(name: str) -> Program:
 
 
 CLUSTER = _program("cluster.cu").define(TILE_WORDS=TILE_WORDS)
-EXTEND = _program("extend.cu").define(
-    GAPLESS_OPERATIONS=GAPLESS_OPERATIONS, WORKSPACE_ARRAYS=WORKSPACE_ARRAYS, WORKSPACE_MARGIN=WORKSPACE_MARGIN
+EXTEND = (
+    _program("extend.cu")
+    .define(GAPLESS_OPERATIONS=GAPLESS_OPERATIONS, WORKSPACE_ARRAYS=WORKSPACE_ARRAYS, WORKSPACE_MARGIN=WORKSPACE_MARGIN)
+    .define(RESIDENT_BLOCKS=5)
 )
 PIECES, ASSEMBLE = map(_program, ("pieces.cu", "assemble.cpp"))
 JOIN = _program("join.cpp").define(UNKNOWN_TARGET=UNKNOWN_TARGET)

@@ -9,24 +9,46 @@ constexpr int COLUMN_BITS = 14, LOWEST_RELATIVE_SCORE = -60000;  // a key holds 
 static_assert(REACH + CELLS < 1 << COLUMN_BITS, "a column must fit its bits");
 
 // A cell's trace holds three states, two bits each: its best, and its best for a following insertion and deletion.
-enum State : i32 { INSERTING, DELETING, PAIRING };
+enum State : i32 { INSERTING = 0, DELETING = 1, PAIRING = 3 };
 constexpr int BEFORE_INSERTION = 2, BEFORE_DELETION = 4;
 
-struct Cell { i32 row, column; };
-struct Choice { Cells score, state; };
+// A tagged score has its state in the low bits, so one maximum gives both. Ties go to a pair and then to a deletion,
+// which moves each gap to the left.
+constexpr i32 TAGS = 4;
+constexpr i32 OPENING = TAGS * GAP_OPEN, EXTENDING = TAGS * GAP_EXTEND;
+template <class Scores> INLINE Scores tagged(Scores scores, State state) { return (scores & -TAGS) | (i32)state; }
 
-// Ties go to a pair and then to a deletion, which moves each gap to the left.
-INLINE Choice best_of(Cells inserting, Cells deleting, Cells pairing) {
-  const Cells gap = max_lanes(inserting, deleting);
-  const Cells gap_state = inserting > deleting ? splat<Cells>(INSERTING) : splat<Cells>(DELETING);
-  return {max_lanes(gap, pairing), gap > pairing ? gap_state : splat<Cells>(PAIRING)};
-}
+struct Cell { i32 row, column; };
+
+// The last three antidiagonals take turns in some words. Each has three arrays, of its cells' tagged scores before a
+// pair, an insertion and a deletion. Those begin at the band's first column, and have an unreachable cell on each side.
+struct Band {
+  i32* words;
+  int stride;
+
+  static constexpr int ARRAYS = 9;
+  INLINE int capacity() const { return (stride - 2) / CELLS * CELLS; }
+  INLINE int start_of(int turn) const { return 3 * turn * stride + 1; }
+  INLINE int start_after(int start) const { return start == start_of(2) ? start_of(0) : start + 3 * stride; }
+  INLINE Band at(int place) const { return {words + place, stride}; }
+  INLINE i32* scores(int place) const { return words + place; }
+  INLINE i32* insertions(int place) const { return words + place + stride; }
+  INLINE i32* deletions(int place) const { return words + place + 2 * stride; }
+};
+
+// Nearly all bands of the default break length fit a warp's fast memory.
+constexpr int NARROW_STRIDE = 128 + 2, NARROW_WORDS = Band::ARRAYS * NARROW_STRIDE + CELLS;
+
+// Where column 0 of an antidiagonal and of the two before it would lie in the band's words.
+struct Origins { int current, previous, earlier; };
+
+enum Outcome { FILLED, GIVEN_UP, TOO_WIDE };
 
 // One warp's matrix. `words` has WORKSPACE_ARRAYS arrays of `stride`, which is WORKSPACE_MARGIN more than the rows and
-// columns that it can hold.
+// columns that it can hold. The first of those hold a band that is not narrow.
 struct Matrix {
   PagedText text;
-  i32* words;
+  i32 *narrow_words, *words;
   i32 stride;
   u8* trace;
   i32 trace_size;
@@ -34,17 +56,16 @@ struct Matrix {
 
   i64 reference, query;
   i32 step, rows, columns;
+  bool seeks_border;
   Cell best, border, seen;
   bool is_at_corner;
 
-  INLINE i32* array(int number) const { return words + number * stride + 1; }
-  INLINE i32* scores(int antidiagonal) const { return array((antidiagonal + 3) % 3); }
-  INLINE i32* insertions(int antidiagonal) const { return array(3 + antidiagonal % 2); }
-  INLINE i32* deletions(int antidiagonal) const { return array(5 + antidiagonal % 2); }
-  INLINE i32* query_letters() const { return array(7); }
-  INLINE i32* reference_letters() const { return array(8) + capacity(); }  // by minus the row
-  INLINE i32* first_columns() const { return array(9); }                   // by antidiagonal, so two arrays long
-  INLINE i32* trace_starts() const { return array(11); }                   // likewise
+  static_assert(WORKSPACE_ARRAYS == Band::ARRAYS + 6, "the arrays must fit the workspace");
+  INLINE i32* array(int number) const { return words + (Band::ARRAYS + number) * stride + 1; }
+  INLINE i32* query_letters() const { return array(0); }
+  INLINE i32* reference_letters() const { return array(1) + capacity(); }  // by minus the row
+  INLINE i32* first_columns() const { return array(2); }                   // by antidiagonal, so two arrays long
+  INLINE i32* trace_starts() const { return array(4); }                    // likewise
   INLINE int capacity() const { return stride - WORKSPACE_MARGIN; }
 
   INLINE bool has(int row, int column) const {
@@ -68,126 +89,167 @@ struct Matrix {
     wait_for_warp();
   }
 
-  // Ends an antidiagonal with an unreachable cell on each side, which is as far as the next two read.
-  INLINE void close(int antidiagonal, int low, int high, int trace_end) const {
+  // Ends an antidiagonal with an unreachable cell, which is as far as the next two read.
+  INLINE void close(Band band, int end, int antidiagonal, int low, int trace_end) const {
     if (thread_in_warp() == 0) {
-      scores(antidiagonal)[low - 1] = UNREACHABLE;
-      insertions(antidiagonal)[low - 1] = UNREACHABLE;
+      *band.scores(end) = *band.deletions(end) = UNREACHABLE;
       first_columns()[antidiagonal] = low;
       trace_starts()[antidiagonal + 1] = trace_end;
     }
-    if (thread_in_warp() == (high + 1 - low) % THREADS) {  // the thread that may have written these already
-      scores(antidiagonal)[high + 1] = UNREACHABLE;
-      deletions(antidiagonal)[high + 1] = UNREACHABLE;
-    }
     wait_for_warp();
   }
 
-  INLINE void begin() {
+  // Antidiagonal 0 has the first turn, and so the empty one before it has the last.
+  INLINE void begin(Band band) {
+    const int start = band.start_of(0);
     wait_for_warp();
     if (thread_in_warp() == 0) {
-      scores(-1)[-1] = scores(-1)[0] = UNREACHABLE;
-      scores(0)[0] = 0;
-      insertions(0)[0] = deletions(0)[0] = GAP_OPEN;
+      for (int turn = 0; turn < 3; turn++)
+        band.scores(band.start_of(turn))[-1] = band.insertions(band.start_of(turn))[-1] = UNREACHABLE;
+      *band.scores(band.start_of(2)) = UNREACHABLE;
+      *band.scores(start) = tagged(0, PAIRING);
+      *band.insertions(start) = tagged(OPENING, INSERTING);
+      *band.deletions(start) = tagged(OPENING, DELETING);
       trace_starts()[0] = 0;
       trace[0] = PAIRING | PAIRING << BEFORE_INSERTION | PAIRING << BEFORE_DELETION;
     }
-    close(0, 0, 0, 1);
+    close(band, start + 1, 0, 0, 1);
     best = border = seen = {0, 0};
   }
 
-  // Returns the key of the best cell, whose score counts from `base`. Of equal cells it is the last.
-  INLINE i32 fill_antidiagonal(int antidiagonal, int low, int high, u8* traces, i32 base) const {
-    const i32 *before_pair = scores(antidiagonal - 2) - 1, *before_insertion = insertions(antidiagonal - 1) - 1;
-    const i32 *before_deletion = deletions(antidiagonal - 1), *above = reference_letters() - antidiagonal;
-    const i32* beside = query_letters();
-    i32 *to_score = scores(antidiagonal), *to_insertion = insertions(antidiagonal);
-    i32* to_deletion = deletions(antidiagonal);
-    const Cells unreachable = splat<Cells>(UNREACHABLE);
+  // Returns the key of the best cell, whose score counts from the tagged `base`. Of equal cells it is the last.
+  INLINE i32 fill_antidiagonal(Band band, Origins origins, int antidiagonal, int low, int high, int trace_start,
+                               i32 base) const {
     Cells key = splat<Cells>(LOWEST_RELATIVE_SCORE * (1 << COLUMN_BITS));
-    for (int first = low; first <= high; first += CELLS) {
-      const Cells column = first + cell_numbers();
-      const auto is_inside = column <= high;
-      const auto is_same = load_cells(above + first) == load_cells(beside + first);
-      const Cells inserting = is_inside ? load_cells(before_insertion + first) : unreachable;
-      const Cells deleting = is_inside ? load_cells(before_deletion + first) : unreachable;
-      const Cells pairing = (is_inside ? load_cells(before_pair + first) : unreachable) +
-                            (is_same ? splat<Cells>(MATCH_SCORE) : splat<Cells>(MISMATCH_SCORE));
-      const Choice here = best_of(inserting, deleting, pairing);
-      const Choice insertion = best_of(inserting + GAP_EXTEND, deleting + GAP_OPEN, pairing + GAP_OPEN);
-      const Choice deletion = best_of(inserting + GAP_OPEN, deleting + GAP_EXTEND, pairing + GAP_OPEN);
-      store_cells(to_score + first, here.score);
-      store_cells(to_insertion + first, insertion.score);
-      store_cells(to_deletion + first, deletion.score);
-      store_low_bytes(traces + (first - low),
-                      here.state | insertion.state << BEFORE_INSERTION | deletion.state << BEFORE_DELETION);
-      const Cells relative = max_lanes(here.score - base, splat<Cells>(LOWEST_RELATIVE_SCORE));
-      key = max_lanes(key, relative * (1 << COLUMN_BITS) + column);
+    // The inner loop is unrolled so that its addresses differ by constants.
+    UNROLL_ON_GPU(1) for (int first = low + thread_in_warp(); first <= high; first += STEPS * CELLS) {
+      const i32 *above = reference_letters() + (first - antidiagonal), *beside = query_letters() + first;
+      const Band earlier = band.at(origins.earlier + first), previous = band.at(origins.previous + first);
+      const Band current = band.at(origins.current + first);
+      u8* traces = trace + (trace_start + first - low);
+      UNROLL for (int k = 0; k < STEPS * CELLS; k += CELLS) {
+        if (k > high - first) break;
+        const Cells column = first + k + lane_numbers();
+        const auto is_inside = column <= high;
+        const auto is_same = load_cells(above + k) == load_cells(beside + k);
+        const Cells inserting = load_cells(previous.insertions(k - 1), is_inside, UNREACHABLE);
+        const Cells deleting = load_cells(previous.deletions(k), is_inside, UNREACHABLE);
+        const Cells pairing = load_cells(earlier.scores(k - 1), is_inside, UNREACHABLE) +
+                              (is_same ? splat<Cells>(TAGS * MATCH_SCORE) : splat<Cells>(TAGS * MISMATCH_SCORE));
+        const Cells here = max_lanes(max_lanes(inserting, deleting), pairing);
+        const Cells insertion = max_lanes(inserting + EXTENDING, here + OPENING);
+        const Cells deletion = max_lanes(deleting + EXTENDING, here + OPENING);
+        const Cells score = tagged(here, PAIRING);
+        store_cells(current.scores(k), score);
+        store_cells(current.insertions(k), tagged(insertion, INSERTING));
+        store_cells(current.deletions(k), tagged(deletion, DELETING));
+        store_low_bytes(traces + k,
+                        (here & 3) | (insertion & 3) << BEFORE_INSERTION | (deletion & 3) << BEFORE_DELETION);
+        const Cells relative = max_lanes(score - base, splat<Cells>(TAGS * LOWEST_RELATIVE_SCORE));
+        key = max_lanes(key, relative * ((1 << COLUMN_BITS) / TAGS) + column);
+      }
     }
     return largest_cell(key);
   }
 
-  // Stops `break_length` antidiagonals after the best cell. If `is_forced`, each antidiagonal has its own best, so that
-  // the band goes on to the far corner. It gives up where the workspace ends, or beyond `max_letters`.
-  INLINE bool fill(bool is_forced, int max_letters) {
+  INLINE Outcome fill_band(Band band, bool is_forced, int max_letters) {
     constexpr int LETTERS_AT_ONCE = 32;
-    const int drop = MATCH_SCORE * break_length;
-    int low = 0, high = 1, trace_end = 1, loaded = 0, antidiagonal = 1;
-    i32 best_score = UNREACHABLE, border_score = UNREACHABLE, score = 0;
-    begin();
+    const int drop = TAGS * MATCH_SCORE * break_length, most_letters = minimum(capacity(), max_letters);
+    int low = 0, high = 1, trace_end = 1, loaded = 0, antidiagonal = 1, start = band.start_of(0);
+    i32 best_score = UNREACHABLE, border_score = UNREACHABLE, score = tagged(0, PAIRING);
+    Origins origins{start, band.start_of(2)};
+    begin(band);
     for (; low <= high && antidiagonal - best.row - best.column <= break_length; antidiagonal++) {
       seen = {maximum(seen.row, antidiagonal - low), maximum(seen.column, high)};
       const int furthest = maximum(seen.row, seen.column);
-      if (furthest > minimum(capacity(), max_letters)) return false;
-      if (trace_end + high - low + CELLS > trace_size) return false;
       if (furthest >= loaded) {
+        if (furthest > most_letters) return GIVEN_UP;
         load_letters(loaded, LETTERS_AT_ONCE);
-        loaded += LETTERS_AT_ONCE;
+        loaded = minimum(loaded + LETTERS_AT_ONCE, most_letters + 1);
       }
-      const i32 key = fill_antidiagonal(antidiagonal, low, high, trace + trace_end, score);
+      if (trace_end + high - low + CELLS > trace_size) return GIVEN_UP;
+      if (high - low >= band.capacity()) return TOO_WIDE;
+      start = band.start_after(start);
+      origins = {start - low, origins.current, origins.previous};
+      const i32 key = fill_antidiagonal(band, origins, antidiagonal, low, high, trace_end, score);
       trace_end += high - low + 1;
-      close(antidiagonal, low, high, trace_end);
-      score += key >> COLUMN_BITS;
+      close(band, origins.current + high + 1, antidiagonal, low, trace_end);
+      score += TAGS * (key >> COLUMN_BITS);
       if (is_forced || score >= best_score) {
         const int column = key & ((1 << COLUMN_BITS) - 1);
         best_score = score;
         best = {antidiagonal - column, column};
       }
-      const i32* cells = scores(antidiagonal);
-      const int edge = rows <= columns ? antidiagonal - rows : columns;  // where the shorter side ends
-      const bool is_tried = rows <= columns || antidiagonal <= rows;     // nucmer looks no further
-      if (is_tried && edge >= low && edge <= high && cells[edge] >= border_score) {
-        border_score = cells[edge];
-        border = {antidiagonal - edge, edge};
+      const auto score_at = [&](int column) { return *band.scores(origins.current + column); };
+      if (seeks_border) {
+        const int edge = rows <= columns ? antidiagonal - rows : columns;  // where the shorter side ends
+        const bool is_tried = rows <= columns || antidiagonal <= rows;     // nucmer looks no further
+        if (is_tried && edge >= low && edge <= high && score_at(edge) >= border_score) {
+          border_score = score_at(edge);
+          border = {antidiagonal - edge, edge};
+        }
       }
-      while (low <= high && best_score - cells[low] > drop) low++;
-      while (high >= low && best_score - cells[high] > drop) high--;
-      if (low > high) low = columns + 1;
+      const i32 lowest = best_score - drop;
+      if (score < lowest) {
+        low = columns + 1;
+      } else {  // the best cell stays, and ends both loops
+        while (score_at(low) < lowest) low++;
+        while (score_at(high) < lowest) high--;
+      }
       low = maximum(low, antidiagonal + 1 - rows);
       high = minimum(high + 1, columns);
     }
     is_at_corner = antidiagonal > rows + columns;
-    return true;
+    return FILLED;
+  }
+
+  // Stops `break_length` antidiagonals after the best cell. If `is_forced`, each antidiagonal has its own best, so that
+  // the band goes on to the far corner. It gives up where the workspace ends, or beyond `max_letters`.
+  INLINE bool fill(bool is_forced, int max_letters) {
+    Outcome outcome = fill_band({narrow_words, NARROW_STRIDE}, is_forced, max_letters);
+    if (outcome == TOO_WIDE) outcome = fill_band({words, stride}, is_forced, max_letters);
+    return outcome == FILLED;
   }
 
   INLINE bool can_end_in_pair(Cell cell) const { return has(cell.row - 1, cell.column - 1); }
 
+  INLINE bool is_best_as_identical_pair(int row, int column) const {
+    if (row <= 0 || column <= 0 || !has(row, column)) return false;
+    return (trace_at(row, column) & 3) == PAIRING && reference_letters()[-row] == query_letters()[column];
+  }
+
   // Writes the operations before the pair at `end`, the last one first, and returns their number. The matrix must have
-  // run forwards. It is for one thread, and overwrites the scores.
+  // run forwards. The threads go back together, and each looks at one cell of a run of identical letters.
   INLINE u32* reversed_operations() const { return (u32*)words; }
   INLINE int trace_back(Cell end) const {
-    u32* operations = reversed_operations();
     int count = 0, shift = 0;
+    u32 operation = 0;
+    const auto add = [&](u32 code, int length) {
+      if ((operation & 15) != code) {
+        operation = code;
+        count++;
+      }
+      operation += operation_of(length, 0);
+      if (thread_in_warp() == 0) reversed_operations()[count - 1] = operation;
+    };
+    wait_for_warp();
     for (int row = end.row - 1, column = end.column - 1; row > 0 || column > 0;) {
+      const int back = thread_in_warp();
+      const int run = leading_votes(shift == 0 && is_best_as_identical_pair(row - back, column - back));
+      if (run > 0) {
+        row -= run;
+        column -= run;
+        add(IDENTICAL, run);
+        continue;
+      }
       const int state = trace_at(row, column) >> shift & 3;
       row -= state != INSERTING;
       column -= state != DELETING;
       shift = state == PAIRING ? 0 : state == INSERTING ? BEFORE_INSERTION : BEFORE_DELETION;
-      u32 code = state == INSERTING ? INSERTION : DELETION;
-      if (state == PAIRING) code = text.code_of_pair(reference + row, query + column);
-      if (count == 0 || (operations[count - 1] & 15) != code) operations[count++] = code;
-      operations[count - 1] += operation_of(1, 0);
+      if (state == PAIRING) add(text.code_of_pair(reference + row, query + column), 1);
+      else add(state == INSERTING ? INSERTION : DELETION, 1);
     }
+    wait_for_warp();
     return count;
   }
 };

@@ -64,6 +64,7 @@ INLINE bool find_end(Matrix& matrix, Extension& extension) {
   matrix.step = is_backward ? -1 : 1;
   matrix.rows = extension.rows;
   matrix.columns = extension.columns;
+  matrix.seeks_border = extension.mode & TO_BORDER;
   const int max_letters = extension.mode & PROBE ? PROBE_LENGTH : REACH;
   if (!matrix.fill(false, max_letters)) {
     extension.status = LONG;
@@ -100,32 +101,46 @@ INLINE bool find_end(Matrix& matrix, Extension& extension) {
 
 // Each warp takes pending extensions until none is left. One that does not fit the workspace or the operations stays
 // pending. `counters` holds the extensions taken, the end of the operations, and how many the workspace did not fit.
+// `words` and `traces` are addresses, since they may lie in the host's memory.
 KERNEL(align_with_gaps, i64* extensions, const u32* pending, i64 pending_count, const u8* pages, const i32* slots,
-       i32 page_bits, i64 size, i32 break_length, i32* words, i32 stride, u8* traces, i32 trace_size, u32* operations,
+       i32 page_bits, i64 size, i32 break_length, i64 words, i32 stride, i64 traces, i32 trace_size, u32* operations,
        i64 operation_capacity, u64* counters) {
+  WORDS_OF_WARP(narrow_words, NARROW_WORDS);
   FOR_EACH(item) {
     const i64 warp = item / THREADS;
     const bool is_first = thread_in_warp() == 0;
-    Matrix matrix{{pages, slots, page_bits, size}, words + warp * WORKSPACE_ARRAYS * stride, stride,
-                  traces + warp * trace_size, trace_size, break_length};
+    Matrix matrix{{pages, slots, page_bits, size}, narrow_words, (i32*)words + warp * WORKSPACE_ARRAYS * stride, stride,
+                  (u8*)traces + warp * trace_size, trace_size, break_length};
     for (i64 taken; (taken = from_first_thread(is_first ? fetch_add(counters, 1) : 0)) < pending_count;) {
       Extension* stored = (Extension*)extensions + pending[taken];
       Extension extension = *stored;
       if (extension.status != PENDING) continue;
-      const bool fits = find_end(matrix, extension);
-      wait_for_warp();
-      if (!is_first) continue;
-      if (!fits) {
-        fetch_add(counters + 2, 1);
+      if (!find_end(matrix, extension)) {
+        if (is_first) fetch_add(counters + 2, 1);
         continue;
       }
       const int count = matrix.trace_back({extension.end_row, extension.end_column});
       extension.operation_count = count;
-      extension.operation_start = fetch_add(counters + 1, count);
+      extension.operation_start = from_first_thread(is_first ? fetch_add(counters + 1, count) : 0);
       if (extension.operation_start + count > operation_capacity) continue;
-      for (int k = 0; k < count; k++)
+      for (int k = thread_in_warp(); k < count; k += THREADS)
         operations[extension.operation_start + k] = matrix.reversed_operations()[count - 1 - k];
-      *stored = extension;
+      if (is_first) *stored = extension;
     }
+  }
+}
+
+KERNEL(list_operation_counts, const i64* extensions, i64* counts) {
+  FOR_EACH(i) counts[i] = ((const Extension*)extensions)[i].operation_count;
+}
+
+// Lays the operations end to end, in the order of the extensions.
+KERNEL(pack_operations, i64* extensions, const i64* starts, const u32* scattered, u32* packed) {
+  FOR_EACH(i) {
+    Extension& extension = ((Extension*)extensions)[i];
+    const u32* own = scattered + extension.operation_start;
+    const i64 start = starts[i], count = extension.operation_count;
+    for (i64 k = 0; k < count; k++) packed[start + k] = own[k];
+    extension.operation_start = start;
   }
 }
