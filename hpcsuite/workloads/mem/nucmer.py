@@ -49,8 +49,8 @@ class Nucmer(Mem):
     def _stages_before_search(self, chunk_index: ChunkIndex) -> list[Stage]:
         return [alignment_text.header_stage(self.settings, self._files, self._command_line, chunk_index)]
 
-    def _output_stages(self, chunk_index: ChunkIndex) -> Generator[Stage, None, Metadata]:
-        yield from alignment_text.text_stages(self.settings, self._files, chunk_index)
+    def _output_stages(self, plan: Plan, chunk_index: ChunkIndex) -> Generator[Stage, None, Metadata]:
+        yield from alignment_text.text_stages(self.settings, self._files, plan, chunk_index)
         return Metadata()
 
 

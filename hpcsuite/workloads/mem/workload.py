@@ -148,18 +148,18 @@ class Mem(Workload[Settings, Plan]):
         used = {key: getattr(settings, key) for key in ("min_length", "matches", "strands", "letters")}
         metadata = Metadata(attributes={self.name: {"segments": count, **used}})
         if self._layout is None:
-            metadata |= yield from self._output_stages(chunk_index)
+            metadata |= yield from self._output_stages(plan, chunk_index)
         return metadata
 
     def _stages_before_search(self, chunk_index: ChunkIndex) -> list[Stage]:
         return []
 
-    def _output_stages(self, chunk_index: ChunkIndex) -> Generator[Stage, None, Metadata]:
+    def _output_stages(self, plan: Plan, chunk_index: ChunkIndex) -> Generator[Stage, None, Metadata]:
         writer = tables.table_writer(stored_reference(chunk_index), chunk_index)
         if not self.settings.alignment:
             yield writer.stage()
             return writer.metadata()
-        summary = yield from alignment_tables.table_stages(chunk_index, writer)
+        summary = yield from alignment_tables.table_stages(plan, chunk_index, writer)
         yield replace(writer.stage(), facts=alignment_tables.summary_in_words(summary))
         return writer.metadata() | Metadata(attributes={"mem/summary": summary})
 

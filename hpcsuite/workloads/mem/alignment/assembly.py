@@ -16,15 +16,15 @@ _MAX_SKIPPED = 1024  # operations between two segments that are read rather than
 
 
 def assemble(
-    host: Backend, rows: NDArray[np.void], segments: NDArray[np.void], stored: JoinedChunks
+    host: Backend, rows: NDArray[np.void], segments: NDArray[np.void], stored: NDArray[np.uint32]
 ) -> tuple[NDArray[np.void], NDArray[np.uint32]]:
     """Returns the rows with their counts, and their operations. The segments' alignments are consecutive numbers."""
-    rows, segments = rows.copy(), segments.copy()
+    rows = rows.copy()
     arguments: dict[str, Any] = {
         "rows": words_of(rows),
         "segments": words_of(segments),
         "first_segments": np.searchsorted(segments["alignment"], segments["alignment"][0] + np.arange(len(rows) + 1)),
-        "stored": _read(segments, stored),
+        "stored": stored,
     }
     launch = host.module(ASSEMBLE).launch
     nothing: dict[str, Any] = {"operation_starts": np.empty(0, np.int64), "operations": np.empty(0, OPERATION)}
@@ -35,7 +35,7 @@ def assemble(
     return rows, operations
 
 
-def _read(segments: NDArray[np.void], stored: JoinedChunks) -> NDArray[np.uint32]:
+def read_stretches(segments: NDArray[np.void], stored: JoinedChunks) -> NDArray[np.uint32]:
     """Reads the stretches that hold the segments, and makes their starts point into those."""
     order = np.flatnonzero(segments["start"] >= 0)
     order = order[np.argsort(segments["start"][order])]

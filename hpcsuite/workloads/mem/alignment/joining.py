@@ -15,7 +15,7 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.alignment import layout
 from hpcsuite.workloads.mem.alignment.extension import break_length_of
 from hpcsuite.workloads.mem.alignment.layout import RecordStarts, words_of
-from hpcsuite.workloads.mem.alignment.programs import JOIN, UNKNOWN_TARGET
+from hpcsuite.workloads.mem.alignment.programs import JOIN, QUERY_KEY_BITS, UNKNOWN_TARGET
 from hpcsuite.workloads.mem.alignment.records import ALIGNMENT
 from hpcsuite.workloads.mem.settings import Alignment
 
@@ -30,9 +30,9 @@ class Walk(NamedTuple):
     """While a pair has any, its other rows are a guess."""
 
 
-def _by_start(words: _Numbers) -> NDArray[np.void]:
-    """Sorts extensions. Here and below, `take` is used since it copies rows many times faster than an index does."""
-    return words.take(np.lexsort((words[:, 1], words[:, 0])), axis=0).reshape(-1).view(layout.EXTENSION)
+def _keys_of(extensions: _Numbers) -> NDArray[np.uint64]:
+    """As `key_of` in the kernel. One key sorts many times faster than two."""
+    return (extensions[:, 0] << QUERY_KEY_BITS | extensions[:, 1] & (1 << QUERY_KEY_BITS) - 1).view(np.uint64)
 
 
 class Joiner:
@@ -43,9 +43,11 @@ class Joiner:
         self._launch = host.module(JOIN).launch
         self._settings = settings
         self._starts = starts
+        # Here and below, `take` is used since it copies rows many times faster than an index does.
         self._pieces = pieces.take(np.lexsort((pieces["query"], pieces["reference"], pieces["strand"] // 2)))
         self._anchors = anchors
-        self._known = np.empty(0, layout.EXTENSION)
+        self._known = words_of(np.empty(0, layout.EXTENSION))
+        self._known_keys = np.empty(0, np.uint64)
         self.targets = np.full(len(pieces), UNKNOWN_TARGET, np.int64)
         """What the walks have found out about the clusters. A later joiner of the same pieces may take it over."""
         self._pairs = self._find_pairs()
@@ -56,15 +58,20 @@ class Joiner:
 
     def requests(self, learnt: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
         """Takes in some complete extensions, and returns those that are needed next, as far as all the known tell."""
-        self._known = _by_start(np.concatenate([words_of(rows) for rows in (self._known, *learnt)]))
+        self._known = np.concatenate([self._known, *map(words_of, learnt)])
+        self._known_keys = np.append(self._known_keys, _keys_of(self._known[len(self._known_keys) :]))
         firsts, counts, walk = self._walk()
         alignment_counts, segment_counts, request_counts = counts.T
         asks = request_counts > 0
         self._keep(walk, firsts[~asks], alignment_counts[~asks], segment_counts[~asks])
         self._unsettled = self._unsettled[asks]
         # A cluster that is entered twice asks twice. Neighbours in this order also share their pages of text.
-        requests = _by_start(words_of(walk.requests.take(layout.indices_of(firsts, request_counts))))
-        return requests.compress(np.diff(words_of(requests), axis=0, prepend=-1).any(1))
+        places = layout.indices_of(firsts, request_counts)
+        requests = words_of(walk.requests).take(places, axis=0)
+        requests = requests.take(np.argsort(_keys_of(requests), kind="stable"), axis=0)
+        is_new = np.ones(len(requests), np.bool_)
+        is_new[1:] = (requests[1:] != requests[:-1]).any(1)
+        return layout.rows_of(requests.compress(is_new, axis=0), layout.EXTENSION)
 
     def alignments(self) -> tuple[NDArray[np.void], NDArray[np.void]]:
         """Once there are no requests: rows of ALIGNMENT without their counts, and the segments of each in turn."""
@@ -117,13 +124,15 @@ class Joiner:
         settings = self._settings
         pairs = self._pairs[self._unsettled]
         counts = np.empty((len(pairs), len(Walk._fields)), np.int64)
+        order = np.argsort(self._known_keys, kind="stable")  # it only merges the sorted rounds
+        keys = self._known_keys[order]
         while True:
             capacities = self._capacities[self._unsettled]
             starts = starts_of(capacities)
             walk = Walk(*(np.empty(starts[-1], row) for row in (layout.JOINED, layout.SEGMENT, layout.EXTENSION)))
             self._launch(
                 "join_clusters", len(pairs), pairs=words_of(pairs), pieces=words_of(self._pieces),
-                offsets=self._anchors, known=words_of(self._known), known_count=len(self._known),
+                offsets=self._anchors, known=self._known, known_keys=keys, known_order=order, known_count=len(keys),
                 size=self._starts.size, break_length=break_length_of(settings.break_length), starts=starts,
                 extends=int(settings.extend), optimizes=int(settings.optimize), simplifies=int(settings.simplify),
                 alignments=words_of(walk.alignments), segments=words_of(walk.segments),

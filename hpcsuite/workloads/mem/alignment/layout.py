@@ -56,6 +56,11 @@ def words_of(rows: NDArray[Any]) -> NDArray[np.int64]:
     return rows.view(np.int64).reshape(len(rows), rows.itemsize // 8)
 
 
+def rows_of(words: NDArray[np.int64], row: np.dtype[np.void]) -> NDArray[np.void]:
+    """The inverse of `words_of`. NumPy copies words many times faster than rows."""
+    return words.reshape(-1).view(row)
+
+
 def indices_of(firsts: NDArray[np.int64], counts: NDArray[Any]) -> NDArray[np.int64]:
     """The indices of some runs of rows, end to end."""
     starts = starts_of(counts)
@@ -63,4 +68,4 @@ def indices_of(firsts: NDArray[np.int64], counts: NDArray[Any]) -> NDArray[np.in
 
 
 def download_rows(backend: Backend, words: Array, row: np.dtype[np.void]) -> NDArray[np.void]:
-    return backend.download(words).reshape(-1).view(row)
+    return rows_of(backend.download(words), row)

@@ -9,6 +9,7 @@ REACH = 10_000  # the most letters of either sequence in one extension, as in nu
 PROBE_MODE = 8  # the bit of an extension's mode that limits it to PROBE_LENGTH letters
 PROBE_LENGTH = 512
 UNKNOWN_TARGET = -2
+QUERY_KEY_BITS = 24  # of an extension's key, which leaves 40 for its position in the reference
 GAPLESS_OPERATIONS = 5  # two mismatches, and the runs around them
 WORKSPACE_ARRAYS = 15  # of a matrix
 WORKSPACE_MARGIN = 40  # a warp may read and write this far past an array's last column
@@ -29,7 +30,7 @@ EXTEND = (
     .define(RESIDENT_BLOCKS=5)
 )
 PIECES, ASSEMBLE = map(_program, ("pieces.cu", "assemble.cpp"))
-JOIN = _program("join.cpp").define(UNKNOWN_TARGET=UNKNOWN_TARGET)
+JOIN = _program("join.cpp").define(UNKNOWN_TARGET=UNKNOWN_TARGET, QUERY_KEY_BITS=QUERY_KEY_BITS)
 PLACE = {"int32": _program("place.cu").define(NUMBER="i32"), "int64": _program("place.cu").define(NUMBER="i64")}
 ON_DEVICE = (*PLACE.values(), CLUSTER, EXTEND, PIECES)
 

@@ -14,7 +14,7 @@ from hpcsuite.workloads.mem.output.alignment_text import AlignmentFormatter
 from hpcsuite.workloads.mem.output.pieces import blocks_of
 from hpcsuite.workloads.mem.output.selection import RANKED, SIDES, STORED_FIELDS, Rows, identity_of
 from hpcsuite.workloads.mem.output.variants import VariantFinder
-from hpcsuite.workloads.mem.plan import MemoryBudget
+from hpcsuite.workloads.mem.plan import MemoryBudget, Plan
 from hpcsuite.workloads.mem.stages import selection
 from hpcsuite.workloads.mem.stages.selection import BatchCompute
 
@@ -45,9 +45,9 @@ _VARIANT = np.dtype(
 _VARIANT_COUNTS = ("snps", "insertions", "deletions", "indel_bases")
 
 
-def table_stages(chunk_index: ChunkIndex, writer: TableWriter) -> Generator[Stage, None, dict[str, Any]]:
+def table_stages(plan: Plan, chunk_index: ChunkIndex, writer: TableWriter) -> Generator[Stage, None, dict[str, Any]]:
     """Adds the tables to the `writer`, and returns the summary."""
-    yield selection.ranking_stage(chunk_index)
+    yield selection.ranking_stage(plan, chunk_index)
     yield selection.choosing_stage(chunk_index)
     yield selection.batch_stage(_CIGARS, selection.ranked_batches(chunk_index), partial(_spell_cigars, chunk_index))
     yield selection.batch_stage(_VARIANTS, selection.chosen_batches(chunk_index), partial(_find_variants, chunk_index))

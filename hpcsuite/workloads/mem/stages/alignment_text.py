@@ -16,7 +16,7 @@ from hpcsuite.workloads.mem.output.coords import coords_for_people
 from hpcsuite.workloads.mem.output.delta_paths import NamedFile
 from hpcsuite.workloads.mem.output.records import StoredRecords
 from hpcsuite.workloads.mem.output.selection import RANKED, SIDES
-from hpcsuite.workloads.mem.plan import MemoryBudget
+from hpcsuite.workloads.mem.plan import MemoryBudget, Plan
 from hpcsuite.workloads.mem.settings import NucmerSettings
 from hpcsuite.workloads.mem.stages import selection
 from hpcsuite.workloads.mem.stages.selection import BatchCompute
@@ -51,7 +51,9 @@ def header_stage(
     return _single("header", write)
 
 
-def text_stages(settings: NucmerSettings, files: Sequence[NamedFile], chunk_index: ChunkIndex) -> Iterator[Stage]:
+def text_stages(
+    settings: NucmerSettings, files: Sequence[NamedFile], plan: Plan, chunk_index: ChunkIndex
+) -> Iterator[Stage]:
     def start(context: Context) -> BatchCompute:
         records = selection.stored_records(context, chunk_index)
         formatter = AlignmentFormatter(context.backend, settings.format, *records, MemoryBudget.of(context).chunk_bytes)
@@ -63,8 +65,10 @@ def text_stages(settings: NucmerSettings, files: Sequence[NamedFile], chunk_inde
         yield from _chunks(COORDS, [delta_paths.header_of(files)])
         yield from _chunks(COORDS, coords_for_people(rows, *selection.stored_records(context, chunk_index)))
 
-    yield selection.ranking_stage(chunk_index)
-    yield selection.batch_stage("formatting", selection.ranked_batches(chunk_index), start)
+    yield selection.ranking_stage(plan, chunk_index)
+    yield selection.batch_stage(
+        "formatting", selection.ranked_batches(chunk_index), start, selection.chunks_per_unit(plan)
+    )
     if settings.coords:
         yield _single(COORDS, write_coords)
     for side, file, stored in zip(SIDES, files, (stored_reference, stored_queries), strict=True):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef, row_offsets
 from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.framework.stage import Compute, Context, Stage
+from hpcsuite.framework.tiling import even_ranges
 from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.workloads.mem.alignment.records import ALIGNMENT, OPERATION
 from hpcsuite.workloads.mem.matcher.stored import SequenceReader
@@ -18,9 +20,10 @@ from hpcsuite.workloads.mem.output import selection
 from hpcsuite.workloads.mem.output.pieces import Take, gather, piece_counts
 from hpcsuite.workloads.mem.output.records import StoredRecords
 from hpcsuite.workloads.mem.output.selection import RANKED, SIDES, Integers, Rows, Side
-from hpcsuite.workloads.mem.plan import MemoryBudget
+from hpcsuite.workloads.mem.plan import MemoryBudget, Plan
 from hpcsuite.workloads.mem.stages.align import stored_alignments
 from hpcsuite.workloads.mem.stages.sequences import stored_queries, stored_reference
+from hpcsuite.workloads.mem.stages.threads import chain_ahead
 
 BatchCompute: TypeAlias = Callable[[Rows], Iterator[Chunk]]
 
@@ -28,6 +31,9 @@ _RANKING, _CHOOSING = "ranking", "one-to-one"
 _BYTES_PER_PIECE = 256
 _MAX_CPU_BATCH_PIECES = 1 << 13  # so that many ranks share a chromosome
 _MAX_SPAN = 1 << 20
+_GPU_CHUNKS_PER_UNIT = 64
+_BYTES_PER_RANKED_ROW = 4 * RANKED.itemsize
+_CHUNKS_PER_BATCH = 4  # the memory that the work on a batch takes
 
 
 class JoinedRows:
@@ -63,11 +69,17 @@ def _span(context: Context) -> int:
     return min(MemoryBudget.of(context).chunk_bytes, _MAX_SPAN)
 
 
-def ranking_stage(chunk_index: ChunkIndex) -> Stage:
-    """A unit ranks the alignments of the queries that begin in one stored chunk."""
+def chunks_per_unit(plan: Plan) -> int:
+    """Enough for the threads of a rank."""
+    return plan.cores or _GPU_CHUNKS_PER_UNIT
+
+
+def ranking_stage(plan: Plan, chunk_index: ChunkIndex) -> Stage:
+    """A unit ranks the alignments of the queries that begin in some stored chunks."""
     pairs = stored_alignments(chunk_index)
     first_rows = [size // ALIGNMENT.itemsize for size in _byte_offsets([pair[0] for pair in pairs])]
     first_operations = [size // OPERATION.itemsize for size in _byte_offsets([pair[1] for pair in pairs])]
+    units = even_ranges(len(pairs), chunks_per_unit(plan)) if pairs else []
 
     def start(context: Context) -> Compute:
         stored = JoinedRows(context, [pair[0] for pair in pairs], ALIGNMENT)
@@ -75,20 +87,30 @@ def ranking_stage(chunk_index: ChunkIndex) -> Stage:
         def query_at(row: int) -> int:
             return int(stored.read(row, 1)["query"][0])
 
-        def next_query(row: int) -> int:
-            return bisect_right(range(len(stored)), query_at(row - 1), lo=row, key=query_at) if row else 0
+        def next_query(row: int, least: int) -> int:
+            """The first row from this one on that begins a query. `least` is that of an earlier row."""
+            if row <= least:
+                return least
+            return bisect_right(range(len(stored)), query_at(row - 1), lo=row, key=query_at)
 
-        def rank(unit: int) -> Iterator[Chunk]:
-            begin, end = next_query(first_rows[unit]), next_query(first_rows[unit + 1])
-            if begin < end:
-                skipped = stored.read(first_rows[unit], begin - first_rows[unit])["operation_count"].sum()
-                rows = stored.read(begin, end - begin)
-                yield from _batches(context, selection.ranked(context.host(), rows, first_operations[unit] + skipped))
+        def rank(number: int, begin: int, end: int) -> Iterator[Chunk]:
+            skipped = stored.read(first_rows[number], begin - first_rows[number])["operation_count"].sum()
+            rows = stored.read(begin, end - begin)
+            yield from _batches(context, selection.ranked(context.host(), rows, first_operations[number] + skipped))
 
-        return rank
+        def rank_unit(unit: int) -> Iterator[Chunk]:
+            numbers = units[unit]
+            borders = [0]
+            for row in first_rows[numbers.start : numbers.stop + 1]:
+                borders.append(next_query(row, borders[-1]))
+            spans = zip(numbers, pairwise(borders[1:]), strict=True)
+            streams = [rank(number, begin, end) for number, (begin, end) in spans if begin < end]
+            return chain_ahead(context, streams, _BYTES_PER_RANKED_ROW * int(np.diff(borders[1:]).max()))
 
-    counts = np.diff(first_rows).tolist()
-    return Stage(_RANKING, len(pairs), start, "alignments", counts.__getitem__, sum(counts))
+        return rank_unit
+
+    counts = [first_rows[unit.stop] - first_rows[unit.start] for unit in units]
+    return Stage(_RANKING, len(units), start, "alignments", counts.__getitem__, sum(counts))
 
 
 def _byte_offsets(chunk_refs: Sequence[ChunkRef]) -> list[int]:
@@ -155,12 +177,20 @@ def summary_of(chunk_index: ChunkIndex) -> dict[str, Any]:
     return dict(chunk_index.find(_CHOOSING, "summary")[0].facts)
 
 
-def batch_stage(name: str, batches: Sequence[ChunkRef], start: Callable[[Context], BatchCompute]) -> Stage:
-    """A unit takes the rows of one batch."""
+def batch_stage(
+    name: str, batches: Sequence[ChunkRef], start: Callable[[Context], BatchCompute], per_unit: int = 1
+) -> Stage:
+    """A unit takes the rows of some batches, each on a thread."""
+    units = [batches[part.start : part.stop] for part in even_ranges(len(batches), per_unit)] if batches else []
 
     def start_rank(context: Context) -> Compute:
         compute = start(context)
-        return lambda unit: compute(context.fetch(batches[unit], RANKED))
+        bytes_each = _CHUNKS_PER_BATCH * MemoryBudget.of(context).chunk_bytes
 
-    counts = [batch.rows for batch in batches]
+        def compute_batch(batch: ChunkRef) -> Iterator[Chunk]:
+            yield from compute(context.fetch(batch, RANKED))
+
+        return lambda unit: chain_ahead(context, map(compute_batch, units[unit]), bytes_each)
+
+    counts = [sum(batch.rows for batch in unit) for unit in units]
     return Stage(name, len(counts), start_rank, "alignments", counts.__getitem__, sum(counts))

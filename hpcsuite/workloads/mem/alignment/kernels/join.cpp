@@ -31,6 +31,18 @@ INLINE bool is_within(Point a, Point limit) { return a.reference <= limit.refere
 template <class Row> INLINE Point start_of(const Row& row) { return {row.reference, row.query}; }
 template <class Row> INLINE Point end_of(const Row& row) { return {row.last_reference, row.last_query}; }
 
+// Extensions are looked up by their starts, of which few share a key.
+INLINE u64 key_of(Point start) {
+  return (u64)start.reference << QUERY_KEY_BITS | (start.query & ((1 << QUERY_KEY_BITS) - 1));
+}
+
+struct Known {
+  const Extension* rows;
+  const u64* keys;   // sorted
+  const i64* order;  // the row of each key
+  i64 count;
+};
+
 // The count goes on past the capacity, and the caller then tries again with more.
 template <class Row> struct Output {
   Row* rows;
@@ -106,8 +118,8 @@ struct Walk {
   Pair pair;
   const Piece* pieces;  // by their starts
   const AnchorOffset* offsets;
-  const Extension* known;  // by their starts
-  i64 known_count, size;
+  Known known;
+  i64 size;
   i64* targets;  // of the clusters' ends; they depend on no extension, and so are kept from walk to walk
   Output<Alignment> alignments;
   Output<Segment> segments;
@@ -177,10 +189,13 @@ struct Walk {
     Extension wanted = extension_towards(from.reference, from.query, far.reference - near.reference + 1,
                                          far.query - near.query + 1, mode);
     bool is_long = false;
-    i64 i = partition_point(0, known_count, [&](i64 k) { return precedes(start_of(known[k]), from); });
-    for (; i < known_count && !precedes(from, start_of(known[i])); i++) {
-      if (known[i].status == LONG) is_long |= (known[i].mode & BACKWARD) == (mode & BACKWARD);
-      else if (answers(known[i], wanted)) return known[i];
+    const u64 key = key_of(from);
+    i64 i = partition_point(0, known.count, [&](i64 k) { return known.keys[k] < key; });
+    for (; i < known.count && known.keys[i] == key; i++) {
+      const Extension& row = known.rows[known.order[i]];
+      if (row.reference != from.reference || row.query != from.query) continue;
+      if (row.status == LONG) is_long |= (row.mode & BACKWARD) == (mode & BACKWARD);
+      else if (answers(row, wanted)) return row;
     }
     if (!is_long && minimum(wanted.rows, wanted.columns) > 2 * PROBE_LENGTH) wanted.mode |= PROBE;
     requests.add(wanted);
@@ -362,9 +377,9 @@ struct Walk {
 
 // A pair has the rows from its entry in `starts` to the next in each output, and numbers its alignments from 0.
 // `counts` tells how many rows it needed of each.
-KERNEL(join_clusters, const i64* pairs, const i64* pieces, const u32* offsets, const i64* known, i64 known_count,
-       i64 size, i64 break_length, i32 extends, i32 optimizes, i32 simplifies, const i64* starts, i64* targets,
-       i64* alignments, i64* segments, i64* requests, i64* counts) {
+KERNEL(join_clusters, const i64* pairs, const i64* pieces, const u32* offsets, const i64* known, const u64* known_keys,
+       const i64* known_order, i64 known_count, i64 size, i64 break_length, i32 extends, i32 optimizes, i32 simplifies,
+       const i64* starts, i64* targets, i64* alignments, i64* segments, i64* requests, i64* counts) {
   FOR_EACH(i) {
     const Pair pair = ((const Pair*)pairs)[i];
     const i64 first = starts[i], capacity = starts[i + 1] - first;
@@ -374,7 +389,7 @@ KERNEL(join_clusters, const i64* pairs, const i64* pieces, const u32* offsets, c
     Scratch<i64> cluster_starts(2 * pair.piece_count), cluster_ends(2 * pair.piece_count), alignment_ends(2 * capacity);
     Walk walk{{break_length, extends != 0, optimizes != 0, simplifies != 0},
               pair, (const Piece*)pieces + pair.first_piece, (const AnchorOffset*)offsets,
-              (const Extension*)known, known_count, size, targets + pair.first_piece,
+              {(const Extension*)known, known_keys, known_order, known_count}, size, targets + pair.first_piece,
               {(Alignment*)alignments + first, capacity}, {(Segment*)segments + first, capacity},
               {(Extension*)requests + first, capacity},
               successors.values, members.values, open.values, clusters.values, is_successor.values,
