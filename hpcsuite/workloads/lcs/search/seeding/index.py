@@ -12,7 +12,7 @@ from hpcsuite.backend.primitives import Pairs, last_of, sort_pairs
 from hpcsuite.numerics import ceil_div
 from hpcsuite.workloads.lcs.residues import Residues
 from hpcsuite.workloads.lcs.search.seeding.programs import WINDOW
-from hpcsuite.workloads.lcs.search.seeding.thresholds import Thresholds, similar_words
+from hpcsuite.workloads.lcs.search.seeding.thresholds import Thresholds
 
 MAX_COPIES, REPEAT_REACH = 32, 1 << 16
 """A word seeds nothing where it has come this often in so many positions of its query."""
@@ -134,7 +134,8 @@ class ProteinIndex(WordIndex):
         self, backend: Backend, module: Module, queries: Residues, rows: range, limits: Array, thresholds: Thresholds
     ) -> None:
         super().__init__(backend, module, queries, rows, PROTEIN_WORDS, limits)
-        self._similar_starts, self._similar_words = map(backend.upload, similar_words(thresholds))
+        self._word_score = thresholds.word
+        self._partners = backend.upload(np.argsort(-thresholds.table[:20, :20].T).astype(np.uint8))
         self._table = backend.upload(thresholds.table.view(np.uint8))
         self._windows = backend.empty([self.size, WINDOW], np.uint8)
         self._least_scores = backend.empty([self.size], np.uint8)
@@ -150,7 +151,7 @@ class ProteinIndex(WordIndex):
         run = partial(
             self._launch, "scan_proteins", codes=subjects.codes, code_count=int(subjects.starts[-1]),
             first=piece.start, size=len(piece), tile=tile, subject_words=words, subject_positions=positions,
-            similar_starts=self._similar_starts, similar_words=self._similar_words, buckets=self._buckets,
+            partners=self._partners, word_score=self._word_score, buckets=self._buckets,
             positions=self._positions, windows=self._windows, least_scores=self._least_scores, table=self._table,
             grain=4,
         )  # fmt: skip

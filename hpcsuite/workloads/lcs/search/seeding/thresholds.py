@@ -119,19 +119,6 @@ def thresholds_of(weights: Weights, alphabet: str) -> Thresholds:
     )
 
 
-@cache
-def similar_words(thresholds: Thresholds) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-    """The query words that each subject word of three amino acids hits: the starts of the lists, and the lists."""
-    singles = thresholds.table[:20, :20].T.astype(np.int16)
-    doubles = (singles[:, None, :, None] + singles[None, :, None, :]).reshape(400, 400)
-    subject, query = np.nonzero(doubles >= thresholds.word - singles.max())
-    pair, subject_last, query_last = np.nonzero(doubles[subject, query][:, None, None] + singles >= thresholds.word)
-    words = np.arange(20**3)
-    similar = (20 * subject[pair] + subject_last) * len(words) + 20 * query[pair] + query_last
-    subject_words, query_words = np.divmod(np.union1d(similar, words * len(words) + words), len(words))
-    return np.searchsorted(subject_words, np.arange(len(words) + 1)).astype(np.uint32), query_words.astype(np.uint32)
-
-
 def _word_threshold(scores: NDArray[np.int8], chances: NDArray[np.float64]) -> int:
     lowest = int(scores.min())
     single = np.bincount(scores.ravel().astype(np.int64) - lowest, chances.ravel())

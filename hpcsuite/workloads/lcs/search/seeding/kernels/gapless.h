@@ -14,6 +14,17 @@ struct Diagonal {
 
   INLINE int score(int i) const { return score_of(table, query[i], subject[i]); }
 
+  // Whether a walk that has come to `i` has passed MAX_IDLE places that seed nothing. `active` is the last place known
+  // to seed. It is looked for only when it lies that far back, which few walks live to see.
+  INLINE bool ends_idle(int i, int direction, int& active) const {
+    if (i - active != direction * MAX_IDLE) return false;
+    int at = i;
+    while (at != active && !seeding[at]) at -= direction;
+    const bool is_idle = at == active;
+    active = at;
+    return is_idle;
+  }
+
   INLINE bool has_good_window(int i) const {
     int sum = 0, best = 0;
     for (int k = maximum(first, i - WINDOW_BEFORE); k < minimum(end, i - WINDOW_BEFORE + WINDOW); k++) {
@@ -68,22 +79,20 @@ struct Segment { int start, end, score; };
 INLINE Segment extended(const Diagonal& diagonal, int seed, int max_drop) {
   int start = seed, sum = 0;
   SeedFinder finder(diagonal, seed);
-  for (int i = seed - 1, left = 0, idle = 0; i >= diagonal.first; i--) {
+  for (int i = seed - 1, left = 0, active = seed; i >= diagonal.first; i--) {
     left += finder.step();
-    idle = diagonal.seeding[i] ? 0 : idle + 1;
-    if (sum - left >= max_drop || idle == MAX_IDLE) break;
+    if (sum - left >= max_drop || diagonal.ends_idle(i, -1, active)) break;
     if (finder.is_at_seed()) return {};
     start = left > sum ? i : start;
     sum = maximum(sum, left);
   }
 
   Segment best{start, seed, sum};
-  for (int i = seed, drop = 0, idle = 0, peak = seed; i < diagonal.end; i++) {
+  for (int i = seed, drop = 0, active = seed, peak = seed; i < diagonal.end; i++) {
     const int score = diagonal.score(i);
     drop = maximum(drop - score, 0);
     peak = drop ? peak : i;
-    idle = diagonal.seeding[i] ? 0 : idle + 1;
-    if (idle == MAX_IDLE) break;
+    if (diagonal.ends_idle(i, 1, active)) break;
     if (drop >= max_drop) {
       // A seed within the drop has left its hit to this one, so the drop counts only from there.
       const int last = last_seed(diagonal, peak, i);
