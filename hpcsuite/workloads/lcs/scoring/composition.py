@@ -21,7 +21,9 @@ _FLANK = 200  # the residues to either side of a site that count towards the com
 _MARGIN = 4  # the diagonals by which an alignment may move under the adjusted matrix
 _SUBJECT_SEG = Seg(window=10, trigger=1.8, extension=2.1)  # as in blastp
 _ENTROPY_FACTOR = 1.1  # blastp aims at 0.44 nats, where BLOSUM62 has 0.40
-_BYTES_PER_SITE = 200
+_BYTES_PER_SITE = 400
+_ADJUSTMENT_WORDS = 42
+_WARP_SIZE = 32
 # Robinson and Robinson (1991), per 100,000 residues. BLAST's parameters hold for this composition.
 BACKGROUND = 1e-5 * np.array([
     7805, 5129, 4487, 5364, 1925, 4264, 6295, 7377, 2199, 5142,
@@ -29,8 +31,9 @@ BACKGROUND = 1e-5 * np.array([
 ])  # fmt: skip
 
 _PROGRAM = Program(Path(__file__).parent / "kernels" / "composition.cu").define(
-    MASKED=MASKED, LETTERS=len(AMINO_ACIDS), FLANK=_FLANK, PSEUDOCOUNTS=20, COPY_LENGTH=50, COPY_PERCENT=90
-)
+    MASKED=MASKED, LETTERS=len(AMINO_ACIDS), FLANK=_FLANK, PSEUDOCOUNTS=20, COPY_LENGTH=50, COPY_PERCENT=90,
+    ADJUSTMENT_WORDS=_ADJUSTMENT_WORDS, WARP_SIZE=_WARP_SIZE,
+)  # fmt: skip
 
 
 def programs() -> list[Program]:
@@ -48,11 +51,11 @@ def adjusted_scores(
     if queries.alphabet != AMINO_ACIDS:
         return scores
     sites = _widened(sites)
-    widths = sites["high_diagonal"].astype(np.int64) - sites["low_diagonal"] + 2
-    sizes = _BYTES_PER_SITE + 8 * widths + 3 * (sites["subject_end"] - sites["subject_start"] + 2 * _FLANK)
+    widths = sites["high_diagonal"].astype(np.int64) - sites["low_diagonal"] + 3
+    sizes = _BYTES_PER_SITE + 12 * widths + 3 * (sites["subject_end"] - sites["subject_start"] + 2 * _FLANK)
     for rows in portions(widths * (sites["query_end"] - sites["query_start"]), sizes, budget):
         scores[rows] = np.minimum(
-            scores[rows], _rescored(backend, weights, queries, subjects, sites[rows], widths[rows])
+            scores[rows], _rescored(backend, weights, queries, subjects, sites.take(rows), widths[rows])
         )
     return scores
 
@@ -78,17 +81,26 @@ def _rescored(
 ) -> NDArray[np.float32]:  # fmt: skip
     contexts = _masked_contexts(backend, subjects, sites)
     matrix, lambda_, entropy = _gapless(weights)
-    cell_starts = starts_of(2 * widths)
+    launch = backend.module(_PROGRAM).launch
+    common = {
+        "sites": backend.upload(sites.view(np.int32)),
+        "query_codes": queries.codes,
+        "query_starts": queries.device_starts,
+        "contexts": contexts.codes,
+        "context_starts": contexts.device_starts,
+        "matrix": backend.upload(matrix),
+        "adjustments": backend.empty([len(sites), _ADJUSTMENT_WORDS], np.uint32),
+    }
+    launch(
+        "fit_adjustments", len(sites), **common, background=backend.upload(BACKGROUND.astype(np.float32)),
+        gapless_lambda=lambda_, entropy=_ENTROPY_FACTOR * entropy, grain=16,
+    )  # fmt: skip
+    cell_starts = starts_of(widths)
     scores = backend.empty([len(sites)], np.float32)
-    backend.module(_PROGRAM).launch(
-        "adjust_scores", len(sites), sites=backend.upload(sites.view(np.int32)),
-        query_codes=queries.codes, query_starts=queries.device_starts,
-        contexts=contexts.codes, context_starts=contexts.device_starts,
-        matrix=backend.upload(matrix), background=backend.upload(BACKGROUND.astype(np.float32)),
-        gapless_lambda=lambda_, entropy=_ENTROPY_FACTOR * entropy,
-        gap_open=weights.gap_open, gap_extend=weights.gap_extend,
-        cell_starts=backend.upload(cell_starts), cells=backend.empty([int(cell_starts[-1])], np.float32),
-        scores=scores, grain=4,
+    launch(
+        "rescore_sites", len(sites) * (_WARP_SIZE if backend.name == "gpu" else 1), **common,
+        gap_open=weights.gap_open, gap_extend=weights.gap_extend, cell_starts=backend.upload(cell_starts),
+        cells=backend.empty([int(cell_starts[-1]), 3], np.float32), scores=scores, grain=4,
     )  # fmt: skip
     return backend.download(scores)
 

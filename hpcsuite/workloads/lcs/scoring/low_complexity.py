@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcsuite.backend import Array, Backend, Program
+from hpcsuite.backend.primitives import last_of
 from hpcsuite.numerics import ceil_div
 from hpcsuite.workloads.lcs.residues import BASES, MASKED, Residues
 
 _UNIT = 1 << 28  # of logarithms in fixed point
 _TABULATED = 1024
+_RESIDUES_FOR_A_RUN = 128  # a first guess, which real proteins exceed
 _LOGARITHMS = np.rint(np.log(np.maximum(np.arange(_TABULATED), 1)) * _UNIT).astype(np.int64)
 
 _KERNELS = Path(__file__).parent / "kernels"
@@ -42,13 +44,25 @@ def seg(backend: Backend, residues: Residues, parameters: Seg) -> Array:
     low, high = (round(bits * math.log(2) * _UNIT) for bits in (parameters.trigger, parameters.extension))
     marked = backend.zeros(residues.codes.shape, np.uint8)
     levels = backend.empty([size], np.uint8)
-    common = {"codes": residues.codes, "size": size, "tile": tile, "window": parameters.window, "levels": levels}
+    common = {"codes": residues.codes, "window": parameters.window, "levels": levels, "marked": marked}
     launch = backend.module(_SEG).launch
     launch(
-        "grade_windows", ceil_div(size, tile), **common, starts=residues.device_starts, count=len(residues),
-        entropy_terms=backend.upload(_LOGARITHMS * np.arange(_TABULATED)), low=low, high=high, marked=marked, grain=4,
+        "grade_windows", ceil_div(size, tile), **common, size=size, tile=tile, starts=residues.device_starts,
+        count=len(residues), entropy_terms=backend.upload(_LOGARITHMS * np.arange(_TABULATED)), low=low, high=high,
+        grain=4,
     )  # fmt: skip
-    launch("mask_runs", ceil_div(size, tile), **common, logarithms=backend.upload(_LOGARITHMS), marked=marked, grain=4)
+
+    # The runs are few and costly. Taken where they lie, each would keep the rest of its warp waiting.
+    count = size // _RESIDUES_FOR_A_RUN + 1
+    runs = backend.empty([0], np.int64)
+    while count > len(runs):
+        runs, counter = backend.empty([count], np.int64), backend.zeros([1], np.uint64)
+        launch(
+            "list_runs", ceil_div(size, tile), levels=levels, size=size, tile=tile, runs=runs, counter=counter,
+            capacity=count, grain=4,
+        )  # fmt: skip
+        count = last_of(backend, counter)
+    launch("mask_runs", count, **common, runs=runs, logarithms=backend.upload(_LOGARITHMS), grain=16)
     return marked
 
 

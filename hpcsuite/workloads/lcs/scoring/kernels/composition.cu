@@ -9,7 +9,30 @@
 constexpr int KINDS = 20, SLOPE_STEPS = 6, FITTING_STEPS = 3, SCORE_RANGE = 40;
 constexpr float MAX_SLOPE = 2, UNKNOWN_SCORE = -1;
 
-struct Adjustment { float slope, query_terms[KINDS], subject_terms[KINDS]; };
+struct Adjustment {
+  float slope, query_terms[KINDS], subject_terms[KINDS];
+  i32 kept;  // the bits of the subject's codes that count
+};
+static_assert(sizeof(Adjustment) == 4 * ADJUSTMENT_WORDS);
+
+// A diagonal's latest cell, and the scores of the two gaps that leave it.
+struct Cell { float score, down, across; };
+
+// On a GPU a warp shares a site, since one thread would take half a second for a long one.
+constexpr int TEAM = ON_GPU ? WARP_SIZE : 1;
+
+INLINE void wait_for_team() {
+#if ON_GPU
+  __syncwarp();
+#endif
+}
+
+INLINE float best_of_team(float score) {
+#if ON_GPU
+  UNROLL for (int apart = 1; apart < TEAM; apart *= 2) score = maximum(score, __shfl_xor_sync(~0u, score, apart));
+#endif
+  return score;
+}
 
 // Masked residues have codes above KINDS, so `kept` decides whether they count.
 INLINE void count_residues(const u8* codes, i64 size, u8 kept, const float* background, float* frequencies) {
@@ -67,34 +90,35 @@ INLINE bool is_near_copy(Site site, const u8* query, i64 query_length, const i32
   return 100ll * site.score >= COPY_PERCENT * own_score;
 }
 
-// Smith-Waterman within the site's ranges and diagonals. `cells` has two values for each diagonal, and for one more.
-INLINE float rescored(Site site, const u8* query, const u8* subject, u8 kept, const i32* matrix,
-                      const Adjustment& adjustment, float gap_first, float gap_extend, float* cells) {
-  for (i64 at = 0; at < 2 * (site.high_diagonal - site.low_diagonal + 2ll); at++) cells[at] = 0;
+// Smith-Waterman within the site's ranges and diagonals, with a Cell for each diagonal and one more at either end.
+// The cells of an antidiagonal lie on every other diagonal, and so read none that another one writes.
+INLINE float rescored(Site site, const u8* query, const u8* subject, const i32* matrix, const Adjustment& adjustment,
+                      float gap_first, float gap_extend, Cell* cells, int member) {
+  for (i32 at = member; at < site.high_diagonal - site.low_diagonal + 3; at += TEAM) cells[at] = {};
+  const float slope = adjustment.slope;
+  const int kept = adjustment.kept;
   float best = 0;
-  for (i32 row = site.query_start; row < site.query_end; row++) {
-    int kind = query[row] & ~MASKED;
-    const i32* scores = matrix + kind * LETTERS;
-    float query_term = kind < KINDS ? adjustment.query_terms[kind] : 0, across = 0;
-    i32 first = maximum(site.subject_start, row + site.low_diagonal);
-    i32 end = minimum(site.subject_end, row + site.high_diagonal + 1);
-    float* cell = cells + 2 * (first - row - site.low_diagonal);
-    for (i32 column = first; column < end; column++, cell += 2) {
-      int other = subject[column] & kept;
+  for (i32 sum = site.query_start + site.subject_start; sum < site.query_end + site.subject_end - 1; sum++) {
+    wait_for_team();
+    i32 first = maximum(maximum(site.query_start, sum - site.subject_end + 1), (sum - site.high_diagonal + 1) >> 1);
+    i32 last = minimum(minimum(site.query_end - 1, sum - site.subject_start), (sum - site.low_diagonal) >> 1);
+    for (i32 row = first + member; row <= last; row += TEAM) {
+      int kind = query[row] & ~MASKED, other = subject[sum - row] & kept;
+      const i32* scores = matrix + kind * LETTERS;
       float score = UNKNOWN_SCORE;
       if (kind < KINDS && other < KINDS)
-        score = adjustment.slope * scores[other] + query_term + adjustment.subject_terms[other];
+        score = slope * scores[other] + adjustment.query_terms[kind] + adjustment.subject_terms[other];
       else if (other < LETTERS)
         score = minimum((float)scores[other], UNKNOWN_SCORE);
-      float down = maximum(cell[2] + gap_first, cell[3] + gap_extend);
-      float here = maximum(maximum(cell[0] + score, down), 0.f);
-      cell[0] = maximum(here, across);
-      cell[1] = down;
-      across = maximum(here + gap_first, across + gap_extend);
+      Cell* cell = cells + (sum - 2 * row - site.low_diagonal + 1);
+      float down = cell[1].down, across = cell[-1].across;
+      float here = maximum(maximum(cell->score + score, down), 0.f), with_across = maximum(here, across);
+      *cell = {with_across, maximum(with_across + gap_first, down + gap_extend),
+               maximum(here + gap_first, across + gap_extend)};
       best = maximum(best, here);
     }
   }
-  return best;
+  return best_of_team(best);
 }
 
 // Copies the subjects' residues around each site: those of site k from codes[sources[k]] to context[starts[k]].
@@ -109,9 +133,9 @@ KERNEL(gather_contexts, const u8* codes, const i64* sources, const i64* starts, 
 }
 
 // The contexts are masked by now. Each starts FLANK residues before its site, or with its subject.
-KERNEL(adjust_scores, const i32* sites, const u8* query_codes, const i64* query_starts, const u8* contexts,
+KERNEL(fit_adjustments, const i32* sites, const u8* query_codes, const i64* query_starts, const u8* contexts,
        const i64* context_starts, const i32* matrix, const float* background, float gapless_lambda, float entropy,
-       i32 gap_open, i32 gap_extend, const i64* cell_starts, float* cells, float* scores) {
+       u32* adjustments) {
   FOR_EACH(k) {
     Site site = ((const Site*)sites)[k];
     const u8* query = query_codes + query_starts[site.query];
@@ -124,9 +148,23 @@ KERNEL(adjust_scores, const i32* sites, const u8* query_codes, const i64* query_
     count_residues(query + begin, end - begin, MASKED - 1, background, p);
     count_residues(context, context_starts[k + 1] - context_starts[k], kept, background, q);
     Adjustment adjustment = adjustment_for(p, q, matrix, gapless_lambda, entropy);
+    adjustment.kept = kept;
+    ((Adjustment*)adjustments)[k] = adjustment;
+  }
+}
 
-    const u8* subject = context - maximum(site.subject_start - FLANK, 0);
-    scores[k] = rescored(site, query, subject, kept, matrix, adjustment, gap_open + gap_extend, gap_extend,
-                         cells + cell_starts[k]);
+// A site has TEAM items.
+KERNEL(rescore_sites, const i32* sites, const u8* query_codes, const i64* query_starts, const u8* contexts,
+       const i64* context_starts, const i32* matrix, const u32* adjustments, i32 gap_open, i32 gap_extend,
+       const i64* cell_starts, float* cells, float* scores) {
+  FOR_EACH(item) {
+    i64 k = item / TEAM;
+    int member = item % TEAM;
+    Site site = ((const Site*)sites)[k];
+    const u8* subject = contexts + context_starts[k] - maximum(site.subject_start - FLANK, 0);
+    float score = rescored(site, query_codes + query_starts[site.query], subject, matrix,
+                           ((const Adjustment*)adjustments)[k], gap_open + gap_extend, gap_extend,
+                           (Cell*)cells + cell_starts[k], member);
+    if (member == 0) scores[k] = score;
   }
 }

@@ -1,5 +1,6 @@
 // SEG (Wootton and Federhen 1993). A window of low entropy is extended over its neighbours of moderate entropy, and the
 // stretch is trimmed to its least probable part. Logarithms are in fixed point, so that every sum of them is exact.
+#include "row_list.h"
 #include "search.h"
 
 constexpr int KINDS = 20, MAX_UNKNOWN = 2, MAX_TRIM = 50;
@@ -99,16 +100,25 @@ INLINE void mask_run(const u8* codes, const u8* levels, Range run, int window, L
   }
 }
 
-// An item takes the runs that start in its tile. Runs may overlap, but then they write equal values.
-KERNEL(mask_runs, const u8* codes, const u8* levels, i64 size, i32 tile, i32 window, const i64* logarithms,
-       u8* marked) {
+// Lists where the runs start that have a triggering window. An item takes those that start in its tile.
+KERNEL(list_runs, const u8* levels, i64 size, i32 tile, i64* runs, u64* counter, i64 capacity) {
+  RowList<i64> found{runs, counter, capacity};
   FOR_EACH(item) {
     for (i64 at = item * tile; at < minimum((item + 1) * tile, size); at++) {
       if (levels[at] == COMPLEX || (at > 0 && levels[at - 1] != COMPLEX)) continue;
-      Range run = {at, at};
-      bool triggers = false;
-      for (; levels[run.end] != COMPLEX; run.end++) triggers |= levels[run.end] == TRIGGERS;
-      if (triggers) mask_run(codes, levels, run, window, {logarithms}, marked);
+      i64 trigger = at;
+      while (levels[trigger] == EXTENDS) trigger++;
+      if (levels[trigger] == TRIGGERS) found.add(at);
     }
+  }
+  found.flush();
+}
+
+// Runs may overlap, but then they write equal values.
+KERNEL(mask_runs, const u8* codes, const u8* levels, const i64* runs, i32 window, const i64* logarithms, u8* marked) {
+  FOR_EACH(k) {
+    Range run = {runs[k], runs[k]};
+    while (levels[run.end] != COMPLEX) run.end++;
+    mask_run(codes, levels, run, window, {logarithms}, marked);
   }
 }
