@@ -18,6 +18,7 @@ from hpcsuite.job import JOB_FILE, Spelling
 from hpcsuite.messages import either
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, BASES
 from hpcsuite.workloads.lcs.scoring.matrix import named_matrix
+from hpcsuite.workloads.lcs.scoring.normal import standard_normal
 from hpcsuite.workloads.lcs.scoring.weights import Weights
 
 Floats = NDArray[np.float64]
@@ -93,14 +94,11 @@ class ProteinStatistics(Statistics):
 
     def _room(self, scores: Floats, lengths: ArrayLike) -> tuple[Floats, Floats]:
         """The expected number of places where such an alignment can start, and the probability that it fits at all."""
-        from scipy.special import ndtr
-
         slope, intercept = self.mean
         spare = np.asarray(lengths, np.float64) - (slope * scores + intercept)
         deviation = np.sqrt(self._spread(self.variance, scores))
-        fits = ndtr(spare / deviation)
         with np.errstate(under="ignore"):
-            density = np.exp(-0.5 * (spare / deviation) ** 2) / math.sqrt(2 * math.pi)
+            density, fits = standard_normal(spare / deviation)
             return np.maximum(spare * fits + deviation * density, 0), fits
 
     def _spread(self, line: tuple[float, float], scores: Floats) -> Floats:

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from hpcsuite.workloads.lcs.scoring.matrix import named_matrix
+from hpcsuite.workloads.lcs.scoring.normal import standard_normal
 from hpcsuite.workloads.lcs.scoring.statistics import statistics_of, supported_gaps
 from hpcsuite.workloads.lcs.scoring.weights import LCS_WEIGHTS, Scoring, weights_of
 from tests.workloads.lcs.scoring.sequences import output_of, read_fasta, write_fasta
@@ -110,3 +112,11 @@ def test_a_file_is_known_by_its_amino_acids(tmp_path, name, gap_open, lambda_):
 def test_weights_without_statistics(weights, advice):
     assert statistics_of(weights) is None
     assert advice in supported_gaps(weights)
+
+
+def test_the_normal_distribution_equals_scipys():
+    values = np.append(np.random.default_rng(1).uniform(-37, 10, 20_000), [-1e12, -40, 0, 1e12])
+    density, probability = standard_normal(values)
+    np.testing.assert_allclose(density[values < 9], norm.pdf(values[values < 9]), rtol=1e-12)
+    np.testing.assert_allclose(probability, norm.cdf(values), rtol=1e-8)
+    np.testing.assert_allclose(probability[values > -8], norm.cdf(values[values > -8]), rtol=1e-11)
