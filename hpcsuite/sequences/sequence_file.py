@@ -1,6 +1,7 @@
 """Cuts a file into ranges of whole records, and reads them."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
-from hpcsuite.io.source import FIRST_WINDOW, MAX_WINDOW, Bytes, ByteSource
+from hpcsuite.io.source import FIRST_WINDOW, MAX_WINDOW, Bytes, ByteSource, PlainFile
 from hpcsuite.sequences.fastq import LINES_HINT, Fasta, Fastq, TextLines
 from hpcsuite.sequences.faults import ParseError, error_at, record_error, shown
 from hpcsuite.sequences.host_text import first_solid, line_from
@@ -16,6 +17,7 @@ from hpcsuite.sequences.parser import Format
 from hpcsuite.sequences.records import Offsets, Records, no_records, starts_of
 
 _GAP_WORTH_READING = 1 << 15
+_GATHERING_THREADS = 6
 _CONTEXT_OF_AN_ERROR = 1 << 16  # a malformed record is explained from the text that follows it
 
 
@@ -121,10 +123,21 @@ def gather(source: ByteSource, begins: Offsets, ends: Offsets) -> Bytes:
     starts = starts_of(lengths)
     is_cut = (gaps[:-1] > _GAP_WORTH_READING) | (np.diff(begins // MAX_WINDOW) > 0)
     text = np.empty(starts[-1], np.uint8)
-    for first, stop in pairwise([0, *(np.flatnonzero(is_cut) + 1).tolist(), len(begins)]):
-        span = source.read(int(begins[first]), int(ends[stop - 1] - begins[first]))
-        if len(span) > starts[stop] - starts[first]:
-            runs = np.stack([lengths[first:stop], gaps[first:stop]], axis=1).ravel()[:-1]
-            span = span[np.repeat(np.arange(len(runs)) % 2 == 0, runs)]
-        text[starts[first] : starts[stop]] = span
+
+    def read(windows: list[tuple[int, int]]) -> None:
+        for first, stop in windows:
+            span = source.read(int(begins[first]), int(ends[stop - 1] - begins[first]))
+            if len(span) > starts[stop] - starts[first]:
+                runs = np.stack([lengths[first:stop], gaps[first:stop]], axis=1).ravel()[:-1]
+                span = span[np.repeat(np.arange(len(runs)) % 2 == 0, runs)]
+            text[starts[first] : starts[stop]] = span
+
+    windows = list(pairwise([0, *(np.flatnonzero(is_cut) + 1).tolist(), len(begins)]))
+    is_dense = starts[-1] + gaps[:-1][~is_cut].sum() > len(windows) * MAX_WINDOW // 4
+    # Threads pay only for long reads, and only a plain file may be read by several.
+    if isinstance(source, PlainFile) and len(windows) > 1 and is_dense:
+        with ThreadPoolExecutor(_GATHERING_THREADS) as threads:
+            list(threads.map(read, (windows[each::_GATHERING_THREADS] for each in range(_GATHERING_THREADS))))
+    else:
+        read(windows)
     return text

@@ -1,6 +1,6 @@
 """The rows that the stages pass to each other, and how hits are sorted and merged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -37,6 +37,12 @@ def _sort_keys(hits: Rows, column: str) -> list[NDArray[np.integer]]:
     return [hits["query"], -hits[column], *lengths, hits["subject"], -hits["strand"], *positions]
 
 
+def joined(row_type: np.dtype[Any], parts: Iterable[Rows]) -> Rows:
+    """Concatenates whole rows. NumPy's own way, like its indexing but unlike `take` and `put`, goes field by field."""
+    as_bytes = [part.view((np.void, row_type.itemsize)) for part in (np.empty(0, row_type), *parts)]
+    return np.concatenate(as_bytes).view(row_type)
+
+
 def sorted_hits(hits: Rows, column: str) -> Rows:
     """Sorts by query, then by descending `column`, then by subject, with the forward strand first, then by position.
 
@@ -67,24 +73,44 @@ def merge_sorted(
 
 
 def order_by(*columns: NDArray[np.integer]) -> NDArray[np.intp]:
-    """Returns the ascending order of distinct rows, with the first column the most significant."""
-    if len(columns[0]) == 0:
+    """Returns the ascending order of the rows, with the first column the most significant. Equal rows keep theirs."""
+    count = len(columns[0])
+    if count == 0:
         return np.empty(0, np.intp)
-    lows = [int(column.min()) for column in columns]
-    widths = [(int(column.max()) - low).bit_length() for column, low in zip(columns, lows, strict=True)]
-    if sum(widths) > 63:
-        return np.lexsort(columns[::-1])
-    # One sort of all columns in a single word is several times as fast.
-    keys = np.zeros(len(columns[0]), np.int64)
-    for column, low, width in zip(columns, lows, widths, strict=True):
+
+    # Sorting words that hold the leading columns and the row's number is many times as fast as np.lexsort.
+    row_bits = used = count.bit_length()
+    keys = np.zeros(count, np.int64)
+    rest = list(columns)
+    while rest:
+        low = int(rest[0].min())
+        width = (int(rest[0].max()) - low).bit_length()
+        if (used := used + width) > 63:
+            break
         keys <<= width
-        keys |= column.astype(np.int64) - low
-    return np.argsort(keys)
+        keys += np.subtract(rest.pop(0), low, dtype=np.int64)
+    if rest and len(columns) - len(rest) < 2:
+        return np.lexsort(columns[::-1])
+    keys <<= row_bits
+    keys += np.arange(count)
+    keys.sort()
+    order = keys & (1 << row_bits) - 1
+
+    # The other columns matter only among ties.
+    if rest:
+        groups = np.cumsum(np.diff(keys >> row_bits, prepend=-1) > 0)
+        tied = np.flatnonzero(np.bincount(groups)[groups] > 1)
+        rows = order[tied]
+        order[tied] = rows[order_by(groups[tied], *(column[rows] for column in rest))]
+    return order
 
 
 def pair_starts(hits: Rows) -> NDArray[np.intp]:
     """Returns the first row of each query and subject. A pair's rows must be neighbours."""
-    return np.flatnonzero(np.diff(hits["query"], prepend=-1) | np.diff(hits["subject"], prepend=-1))
+    is_first = np.ones(len(hits), bool)
+    query, subject = hits["query"], hits["subject"]
+    np.logical_or(query[1:] != query[:-1], subject[1:] != subject[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
 
 
 def ranks_in_groups(groups: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """Proteins and DNA on the device, as codes of a fixed alphabet, and the rows that describe their local alignments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,6 @@ class Residues:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.starts)

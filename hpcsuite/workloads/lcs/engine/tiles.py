@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Array, Backend
 from hpcsuite.backend.primitives import sort_pairs
+from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Integers
 from hpcsuite.workloads.lcs.programs import FILL, PROFILE_ROWS, TILE, WALK
@@ -34,7 +35,7 @@ _MAX_GPU_ROWS = 1 << 15  # the waves of a longer window are too many and too thi
 _BORDER_WORDS = 2 * TILE
 _SLOT_BYTES = 4 * _BORDER_WORDS + 40  # with its place in the sorted list
 _WINDOW_BYTES = 128
-_GPU_BATCH_BYTES = 4 << 30
+_GPU_BATCH_BYTES = 16 << 30  # every batch pays for its last waves, which are nearly empty
 _CPU_BATCH_BYTES = 8 << 20  # for each thread; more would only leave the cache
 
 
@@ -148,7 +149,7 @@ class TileAligner:
         """Each window's best site. `earlier` is [window, k]: sites in whose regions no residues may be paired."""
         sites = np.empty(len(windows), SITE)
         for batch in self._batches(queries, subjects, windows, earlier, cigars=False):
-            sites[batch.rows] = batch.sites
+            sites.put(batch.rows, batch.sites)
         return sites
 
     def trace(self, queries: Residues, subjects: Residues, windows: Rows) -> tuple[Rows, Traces]:
@@ -156,8 +157,8 @@ class TileAligner:
         rows = np.empty(len(windows), TRACE)
         batches = self._batches(queries, subjects, windows, np.empty((len(windows), 0), SITE), cigars=True)
         for batch in batches:
-            sites[batch.rows] = batch.sites
-            rows[batch.rows] = batch.traces
+            sites.put(batch.rows, batch.sites)
+            rows.put(batch.rows, batch.traces)
         cigars = place_texts(self._host, rows["cigar"], ((batch.rows, batch.cigars) for batch in batches))
         return sites, Traces(rows, cigars)
 
@@ -205,10 +206,11 @@ class _Device:
         groups = starts_of(costs[order])[:-1] // max(self._budget // 2, 1)
         parts = np.split(order, np.flatnonzero(np.diff(groups)) + 1)
         borders = self._backend.empty([max(int(slots[part].sum()) for part in parts) + 1, _BORDER_WORDS], np.uint32)
-        return [
-            _Batch(part, *self._align_batch(queries, subjects, windows[part], earlier[part], borders, cigars))
-            for part in parts
-        ]
+        batches = []
+        for part in parts:
+            some = windows.take(part), earlier.take(part, axis=0)
+            batches.append(_Batch(part, *self._align_batch(queries, subjects, *some, borders, cigars)))
+        return batches
 
     def _align_batch(
         self, queries: Residues, subjects: Residues, windows: Rows, earlier: Rows, borders: Array, cigars: bool
@@ -241,15 +243,15 @@ class _Device:
             "walk_back", len(windows), **common, query_codes=queries.codes, query_starts=queries.device_starts,
             least_match=self._scores.least_match, sites=sites, traces=traces, has_text=int(cigars), **text, grain=1,
         )  # fmt: skip
-        found = backend.download(sites).view(SITE)[:, 0].copy()
+        found = fetch(backend, sites).view(SITE)[:, 0]
         if not cigars:
             return found, np.empty(0, TRACE), np.empty(0, np.uint8)
-        counts = backend.download(traces).view(TRACE)[:, 0].copy()
+        counts = fetch(backend, traces).view(TRACE)[:, 0]
         out_starts = starts_of(counts["cigar"])
         out = backend.empty([max(int(out_starts[-1]), 1)], np.uint8)
         sizes = backend.upload(counts["cigar"])
         launch("gather_cigars", len(windows), **text, out_starts=backend.upload(out_starts), sizes=sizes, out=out)
-        return found, counts, backend.download(out)[: out_starts[-1]].copy()
+        return found, counts, fetch(backend, out)[: out_starts[-1]]
 
     def _fill(self, common: dict[str, Any], windows: int, waves: int) -> None:
         """Sorts the tiles into waves, and computes one wave after another."""

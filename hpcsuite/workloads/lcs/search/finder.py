@@ -1,6 +1,7 @@
 """Finds the hits of a block of queries among blocks of subjects, and keeps those that may be among the best."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.framework.stage import DeviceContext
 from hpcsuite.numerics import Floats
-from hpcsuite.result.ragged import Integers
+from hpcsuite.result.ragged import Integers, joined_ranges
+from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
-from hpcsuite.workloads.lcs.hits import Rows, order_by, pair_starts, ranks_in_groups
+from hpcsuite.workloads.lcs.hits import Rows, joined, order_by, pair_starts, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import MASKED, RANGES, SITE, Residues
 from hpcsuite.workloads.lcs.scoring.composition import adjusted_scores
 from hpcsuite.workloads.lcs.scoring.low_complexity import low_complexity
@@ -21,11 +23,11 @@ from hpcsuite.workloads.lcs.search.anchors import ANCHOR
 from hpcsuite.workloads.lcs.search.hits import (
     HIT,
     SIDES,
+    among_lowest,
     beyond_zero,
     pair_numbers,
     range_in_record,
     ranked,
-    sites_of,
     sorted_in_pairs,
 )
 from hpcsuite.workloads.lcs.search.records import Block
@@ -35,6 +37,8 @@ from hpcsuite.workloads.lcs.search.settings import limit_of
 
 _BUDGET_FOR_A_LEAD = 1024
 _MAX_LEADS = 1 << 23
+_EVALUES_AT_ONCE = 1 << 15  # whose intermediate arrays stay in the cache
+_MAX_THREADS = 4  # more would wait for the interpreter
 _MAX_MASKED_SHARE = 0.3  # 4% of real proteins have more; at 0.5, some of their significant hits were lost
 
 
@@ -116,93 +120,77 @@ class HitFinder:
             return np.empty(0, SITE)
         if self._seeder is None:
             return self._aligner.sites(self._queries, subjects, None, self._min_scores)
-        parts = [np.empty(0, ANCHOR)]
+        parts: list[Rows] = []
         for anchors in self._seeder.anchors(subjects):
             self._context.check_stop()
             if may_give_up and sum(map(len, parts)) + len(anchors) > self._max_leads:
                 return None
-            parts.append(self._context.backend.download(anchors).view(ANCHOR)[:, 0].copy())  # frees pinned memory
-        rows = np.concatenate(parts)
-        if len(parts) > 2:
-            rows = rows[np.argsort(rows["query"].astype(np.int64) * len(subjects) + rows["subject"], kind="stable")]
-        return rows
+            parts.append(fetch(self._context.backend, anchors).view(ANCHOR)[:, 0])
+        if len(parts) == 1:
+            return parts[0]
+        rows = joined(ANCHOR, parts)
+        return rows.take(order_by(rows["query"], rows["subject"]))
 
     def _best(self, leads: Rows, block: Block, subjects: Residues) -> Rows:
         """The most promising subjects are aligned first. Of the others, only those are that may still beat them."""
         top = limit_of(self._scheme.settings.top)
         firsts = pair_starts(leads)
         sizes = np.diff(firsts, append=len(leads))
-        query = leads["query"][firsts] // len(self._scheme.query_frames)
-        bounds, ranks = self._prospects(leads[firsts], subjects)
+        pairs = leads.take(firsts)
+        query = pairs["query"].astype(np.int64) // len(self._scheme.query_frames)
+        bounds, is_promising = self._prospects(pairs, query, subjects)
         hits = np.empty(0, HIT)
-        for is_due in (ranks < top, ranks >= top):
-            chosen = leads[np.repeat(is_due & (bounds <= self._cutoffs[query]), sizes)]
-            if len(chosen) == 0:
+        for is_due in (is_promising, ~is_promising):
+            due = np.flatnonzero(is_due & (bounds <= self._cutoffs[query]))
+            if len(due) == 0:
                 continue
             self._context.check_stop()
+            chosen = leads.take(joined_ranges(firsts[due], sizes[due]))
             if self._seeder:
-                anchors = self._context.backend.upload(chosen.view(np.int32).reshape(len(chosen), -1))
-                chosen = self._aligner.sites(self._queries, subjects, anchors, self._min_scores)
-            found = self._finished(self._candidates(chosen, block, subjects), subjects)
-            hits, final_ranks = ranked(np.concatenate([hits, found]))
-            last = hits[final_ranks == top - 1]
+                chosen = self._aligner.sites(self._queries, subjects, chosen, self._min_scores)
+            hits, ranks = ranked(joined(HIT, [hits, self._hits_of(chosen, block, subjects)]))
+            last = hits.compress(ranks == top - 1)
             np.minimum.at(self._cutoffs, last["query"], beyond_zero(last["evalue"], last["bit_score"]))
-            hits = hits[final_ranks < top]
+            hits = hits.compress(ranks < top)
         hits["query_bytes"] = self._block.byte_ranges(hits["query"])
         hits["subject_bytes"] = block.byte_ranges(hits["subject"])
         return hits
 
-    def _prospects(self, pairs: Rows, subjects: Residues) -> tuple[Floats, Integers]:
-        """For pairs of frames, returns the least e-value that their two records can have, and the subject's rank by it.
-
-        A query that has room for all its subjects needs neither, and gets the lowest of both.
+    def _prospects(self, pairs: Rows, query: Integers, subjects: Residues) -> tuple[Floats, NDArray[np.bool_]]:
+        """For pairs of frames, returns the least e-value that their two records can have, and whether that is among
+        the query's `top` best. A query that has room for all its subjects needs no bounds, and gets the lowest.
         """
         scheme, settings = self._scheme, self._scheme.settings
-        bounds, ranks = np.full(len(pairs), -np.inf), np.zeros(len(pairs), np.int64)
-        query = pairs["query"].astype(np.int64) // len(scheme.query_frames)
-        is_crowded = np.bincount(query, minlength=len(self._block)) > limit_of(settings.top)
+        top = limit_of(settings.top)
+        bounds, is_promising = np.full(len(pairs), -np.inf), np.ones(len(pairs), bool)
+        is_crowded = np.bincount(query, minlength=len(self._block)) > top
         rows = np.flatnonzero((is_crowded | (self._cutoffs < settings.max_evalue))[query])
         if len(rows) == 0:
-            return bounds, ranks
-        pairs = pairs[rows]
+            return bounds, is_promising
+        pairs, query = pairs.take(rows), query[rows]
         scores = pairs["score"]
         if self._seeder:
             scores = self._aligner.best_scores(self._queries, subjects, pairs["query"], pairs["subject"])
-        keys = query[rows] * len(subjects) + pairs["subject"] // len(scheme.subject_frames)
+        least = beyond_zero(self._evalues(pairs, subjects, scores), scheme.statistics.bit_scores(scores))
+        if self._seeder and len(scheme.query_frames) == len(scheme.subject_frames) == 1:  # each is a pair of records
+            bounds[rows], is_promising[rows] = least, among_lowest(query, least, top)
+            return bounds, is_promising
+        keys = query * len(subjects) + pairs["subject"] // len(scheme.subject_frames)
         keys, records = np.unique(keys, return_inverse=True)
-        least = np.full(len(keys), np.inf)
-        bit_scores = scheme.statistics.bit_scores(scores)
-        np.minimum.at(least, records, beyond_zero(self._evalues(pairs, subjects, scores), bit_scores))
-        order = order_by(keys // len(subjects), np.unique(least, return_inverse=True)[1])
-        rank_of = np.empty(len(keys), np.int64)
-        rank_of[order] = ranks_in_groups(keys[order] // len(subjects))
-        bounds[rows], ranks[rows] = least[records], rank_of[records]
-        return bounds, ranks
+        by_record = np.full(len(keys), np.inf)
+        np.minimum.at(by_record, records, least)
+        bounds[rows] = by_record[records]
+        is_promising[rows] = among_lowest(keys // len(subjects), by_record, top)[records]
+        return bounds, is_promising
 
-    def _candidates(self, sites: Rows, block: Block, subjects: Residues) -> Rows:
-        """Returns as hits the sites that pass by their coverage and their raw scores, which no adjustment raises."""
-        scheme = self._scheme
-        hits = np.zeros(len(sites), HIT)
-        hits["frame"] = 1
-        sides = zip(SIDES, (scheme.query_frames, scheme.subject_frames), (self._block, block), strict=True)
-        for side, frames, records in sides:
-            hits[side], places = np.divmod(sites[side], len(frames))
-            hits["frame"] *= np.array(frames.numbers, np.int32)[places]
-            hits[f"{side}_length"] = records.records.lengths[hits[side]]
-        for name in ("score", *RANGES):
-            hits[name] = sites[name]
-        is_kept = self._evalues(sites, subjects, sites["score"]) <= scheme.settings.max_evalue
-        coverages = (scheme.settings.min_query_coverage, scheme.settings.min_subject_coverage)
-        for side, coverage in zip(SIDES, coverages, strict=True):
-            if coverage:
-                start, end = range_in_record(scheme, hits, side)
-                is_kept &= 100.0 * (end - start) >= coverage * hits[f"{side}_length"]
-        return hits[is_kept]
-
-    def _finished(self, hits: Rows, subjects: Residues) -> Rows:
+    def _hits_of(self, sites: Rows, block: Block, subjects: Residues) -> Rows:
         """Adjusts the e-values to the compositions, and applies the cutoffs."""
         context, scheme, settings = self._context, self._scheme, self._scheme.settings
-        sites = sites_of(scheme, hits, hits["query"], hits["subject"])
+        # No adjustment raises a score.
+        sites = sites.compress(self._evalues(sites, subjects, sites["score"]) <= settings.max_evalue)
+        hits = self._as_hits(sites, block)
+        if not (is_covered := self._are_covered(hits)).all():
+            hits, sites = hits.compress(is_covered), sites.compress(is_covered)
         scores = adjusted_scores(context.backend, scheme.weights, self._queries, subjects, sites, context.budget // 4)
         hits["evalue"] = self._evalues(sites, subjects, scores)
         hits["bit_score"] = scheme.statistics.bit_scores(scores)
@@ -210,9 +198,43 @@ class HitFinder:
         if settings.min_identity and is_kept.any():
             counts = self._aligner.trace(self._queries, subjects, sites[is_kept]).rows
             is_kept[is_kept] = 100.0 * counts["matches"] >= settings.min_identity * counts["alignment_length"]
-        hits = sorted_in_pairs(hits[is_kept])
-        return hits[ranks_in_groups(pair_numbers(hits)) < limit_of(settings.max_sites)]
+        hits = sorted_in_pairs(hits.compress(is_kept))
+        if settings.max_sites == "all":
+            return hits
+        return hits.compress(ranks_in_groups(pair_numbers(hits)) < settings.max_sites)
+
+    def _as_hits(self, sites: Rows, block: Block) -> Rows:
+        scheme = self._scheme
+        hits = np.zeros(len(sites), HIT)
+        frame = np.ones(len(sites), np.int32)
+        sides = zip(SIDES, (scheme.query_frames, scheme.subject_frames), (self._block, block), strict=True)
+        for side, frames, records in sides:
+            numbers, places = np.divmod(sites[side], len(frames))
+            frame *= np.array(frames.numbers, np.int32)[places]
+            hits[side], hits[f"{side}_length"] = numbers, records.records.lengths[numbers]
+        hits["frame"] = frame
+        for name in ("score", *RANGES):
+            hits[name] = sites[name]
+        return hits
+
+    def _are_covered(self, hits: Rows) -> NDArray[np.bool_]:
+        settings = self._scheme.settings
+        is_covered = np.ones(len(hits), bool)
+        for side, coverage in zip(SIDES, (settings.min_query_coverage, settings.min_subject_coverage), strict=True):
+            if coverage:
+                start, end = range_in_record(self._scheme, hits, side)
+                is_covered &= 100.0 * (end - start) >= coverage * hits[f"{side}_length"]
+        return is_covered
 
     def _evalues(self, pairs: Rows, subjects: Residues, scores: Rows) -> Floats:
-        lengths = self._queries.lengths[pairs["query"]], subjects.lengths[pairs["subject"]]
-        return self._scheme.statistics.evalues(scores, *lengths, self._scheme.letters, self._scheme.sequences)
+        scheme = self._scheme
+        evalues = np.empty(len(pairs))
+
+        def compute(start: int) -> None:
+            rows = slice(start, start + _EVALUES_AT_ONCE)
+            lengths = self._queries.lengths[pairs["query"][rows]], subjects.lengths[pairs["subject"][rows]]
+            evalues[rows] = scheme.statistics.evalues(scores[rows], *lengths, scheme.letters, scheme.sequences)
+
+        with ThreadPoolExecutor(min(self._context.host().threads, _MAX_THREADS)) as threads:
+            list(threads.map(compute, range(0, len(pairs), _EVALUES_AT_ONCE)))
+        return evalues

@@ -45,6 +45,15 @@ def beyond_zero(evalues: Floats, bit_scores: Floats) -> Floats:
     return np.where(evalues > 0, evalues, -bit_scores)
 
 
+def among_lowest(groups: Integers, values: Floats, count: int) -> NDArray[np.bool_]:
+    """Whether each value is among the `count` lowest of its group, or equals one of those to about six digits."""
+    bits = (values.view(np.int64) >> 32).astype(np.int32)
+    keys = (groups << 32) + np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)  # in the order of the values
+    starts = starts_of(np.bincount(groups))
+    lasts = starts[:-1] + np.minimum(np.diff(starts), count) - 1
+    return np.asarray(keys <= np.sort(keys)[lasts][groups])
+
+
 def _places(hits: Rows) -> Integers:
     """Numbers the distinct e-values, the best first. Whole numbers sort together with other columns far faster."""
     return np.unique(beyond_zero(hits["evalue"], hits["bit_score"]), return_inverse=True)[1]
@@ -58,7 +67,7 @@ def sorted_in_pairs(hits: Rows) -> Rows:
     several = hits.take(rows)
     frames = np.where(several["frame"] > 0, several["frame"], 3 - several["frame"])
     bounds = (several[name] for name in ("subject_start", "query_start", "subject_end", "query_end"))
-    hits[rows] = several.take(order_by(pairs[rows], _places(several), frames, *bounds))
+    hits.put(rows, several.take(order_by(pairs[rows], _places(several), frames, *bounds)))
     return hits
 
 

@@ -9,6 +9,7 @@ from hpcsuite.backend import Array, Backend
 from hpcsuite.io.source import Bytes
 from hpcsuite.result.ragged import Integers
 from hpcsuite.result.text import Texts
+from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.search.frames import COMPLEMENTS
 from hpcsuite.workloads.lcs.search.programs import TEXTS
@@ -56,7 +57,7 @@ def aligned_letters(
         letters=letters, begins=upload(begins), absent=ord(absent), is_turned=upload(is_turned.astype(np.uint8)),
         complements=upload(COMPLEMENTS), starts=upload(starts), texts=texts, grain=_GRAIN,
     )  # fmt: skip
-    return _downloaded(backend, texts, np.diff(starts))
+    return Texts(fetch(backend, texts), np.diff(starts))
 
 
 def _copied(backend: Backend, source: Array, begins: Integers, lengths: NDArray[np.int64]) -> Texts:
@@ -66,9 +67,4 @@ def _copied(backend: Backend, source: Array, begins: Integers, lengths: NDArray[
     texts = backend.empty([int(starts[-1])], np.uint8)
     ranges = {"begins": backend.upload(begins), "starts": backend.upload(starts)}
     backend.module(TEXTS).launch("copy_texts", len(lengths), source=source, **ranges, texts=texts, grain=_GRAIN)
-    return _downloaded(backend, texts, lengths)
-
-
-def _downloaded(backend: Backend, texts: Array, lengths: NDArray[np.int64]) -> Texts:
-    """Many texts are held at once, and each of a GPU's downloads would tie up a large pinned buffer."""
-    return Texts(backend.download(texts).copy(), lengths)
+    return Texts(fetch(backend, texts), lengths)

@@ -12,6 +12,7 @@ from hpcsuite.workloads.lcs.search.alignment import aligner
 from hpcsuite.workloads.lcs.search.alignment.aligner import MAX_SITES, Aligner
 from hpcsuite.workloads.lcs.search.alignment.first_pass import WavefrontPass
 from hpcsuite.workloads.lcs.search.alignment.windows import MAX_BANDS
+from hpcsuite.workloads.lcs.search.anchors import ANCHOR
 from tests.workloads.lcs.search.aligning import all_sites, mutated, on_device, replayed
 
 BLASTP = Weights(0, 0, named_matrix("BLOSUM62"), -11, -1, "local")
@@ -28,7 +29,7 @@ class Search:
 
     def sites(self, least, anchors=None):
         if anchors is not None:
-            anchors = self.backend.upload(np.array(anchors, np.int32).reshape(-1, 6))
+            anchors = np.array(anchors, np.int32).reshape(-1, 6).view(ANCHOR)[:, 0]
         return self.aligner.sites(*self.residues, anchors, np.full(len(self.sequences[0]), least))
 
     def steps(self, sites):

@@ -51,6 +51,15 @@ INLINE Bits barring(Bits gains, V allowed) {
   return (gains & kept) | (~kept & (u8)BARRED * 0x01010101u);
 }
 
+// Adds one of four signed bytes. A GPU's dot product does so in one instruction.
+INLINE V plus_byte(V score, Bits bytes, int byte) {
+#if ON_GPU && __CUDA_ARCH__ >= 610
+  return __dp4a((int)bytes, 1 << 8 * byte, score);
+#else
+  return score + (same_bits<V>(bytes << (24 - 8 * byte)) >> 24);
+#endif
+}
+
 // Reads COUNT vectors, each lane from its own place. All is copied before any is shuffled, or a CPU would wait for it.
 template <int COUNT, class Place> INLINE void gather(Bits* vectors, Place place) {
   Quad quads[COUNT / 4][L];
@@ -80,7 +89,7 @@ template <class Value> INLINE V by_lane(Value value) {
 KERNEL(fill_tiles, const u32* order, i64 count, const i32* owners, const i32* windows, const i64* slot_starts,
        const i32* earlier, i32 earlier_count, const u8* profile, const i64* profile_starts, i32 letters,
        const u8* codes, const i64* starts, i32 first_gap, i32 extend, i64 slots, u32* borders, i32* best_scores) {
-  constexpr int STAGED = ON_GPU ? 1 : TILE;  // the columns whose gains are fetched together
+  constexpr int STAGED = ON_GPU ? 4 : TILE;  // the columns whose gains are fetched together
   const V zero = V{};
   FOR_EACH(item) {
     // Find each lane's tile. Spare lanes repeat the last.
@@ -142,11 +151,12 @@ KERNEL(fill_tiles, const u32* order, i64 count, const i32* owners, const i32* wi
         }
         i32 rows_taken[STAGED][L] = {};
         for (int l = 0; l < L; l++) {
-          for (int c = 0; c < STAGED && taken[l].count > 0; c++)
+          if (taken[l].count == 0) continue;
+          UNROLL_ON_GPU(STAGED) for (int c = 0; c < STAGED; c++)
             rows_taken[c][l] = taken[l].rows_taken(tiles[l].row + top, tiles[l].column + first + c);
         }
 
-        for (int c = first; c < first + STAGED; c++) {
+        UNROLL_ON_GPU(STAGED) for (int c = first; c < first + STAGED; c++) {
           const V allowed =
               rows_within(region, first_row + top, first_column + c) & ~load_changing_lanes(rows_taken[c - first]);
           Bits gains[ROWS / 4];
@@ -157,8 +167,8 @@ KERNEL(fill_tiles, const u32* order, i64 count, const i32* owners, const i32* wi
           V gap_down = gap_of(across[c]);
           next_diagonal = score_of(across[c]);
           UNROLL for (int r = 0; r < ROWS; r++) {
-            const V gain = same_bits<V>(gains[r / 4] << (24 - r % 4 * 8)) >> 24;
-            const V here = max_lanes(max_lanes(max_lanes(diagonal + gain, gaps[r]), zero), gap_down);
+            const V paired = plus_byte(diagonal, gains[r / 4], r % 4);
+            const V here = max_lanes(max_lanes(max_lanes(paired, gaps[r]), zero), gap_down);
             diagonal = cells[r];
             cells[r] = here;
             best = max_lanes(best, here);

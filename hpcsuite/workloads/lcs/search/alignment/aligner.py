@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcsuite.backend import Array, Backend
+from hpcsuite.backend import Backend
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.errors import InputError
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Rows, Scores, TileAligner, Traces, whole
+from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Rows, Scores, TileAligner, Traces, as_numbers, whole
+from hpcsuite.workloads.lcs.hits import joined
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, SITE, Residues
 from hpcsuite.workloads.lcs.scoring.weights import Weights
 from hpcsuite.workloads.lcs.search.alignment import windows as cut
@@ -52,20 +53,17 @@ class Aligner:
         """
         return self._engine(queries).best_scores(queries, subjects, query.astype(np.int64), subject.astype(np.int64))
 
-    def sites(self, queries: Residues, subjects: Residues, anchors: Array | None, min_scores: NDArray[Any]) -> Rows:
-        """Returns SITE rows on the host, by query and subject, and a pair's best first. `min_scores` is on the host.
+    def sites(self, queries: Residues, subjects: Residues, anchors: Rows | None, min_scores: NDArray[Any]) -> Rows:
+        """Returns SITE rows by query and subject, and a pair's best first. All the rows are on the host.
 
-        The anchors are on the device, sorted by query and subject. None stands for every pair, and all of its table.
+        The anchors are sorted by query and subject. None stands for every pair, and all of its table.
         """
         if not (queries.starts[-1] and subjects.starts[-1]) or (anchors is not None and len(anchors) == 0):
             return np.empty(0, SITE)
         engine = self._engine(queries)
         search = _Search(engine, queries, subjects, np.maximum(min_scores, 1))
-        if anchors is None:
-            parts = search.everywhere()
-        else:
-            parts = search.at_anchors(self._backend.download(anchors).view(ANCHOR)[:, 0])
-        return cut.distinct(self._host, np.concatenate([np.empty(0, SITE), *parts]), engine.is_protein)
+        parts = search.everywhere() if anchors is None else search.at_anchors(anchors)
+        return cut.distinct(self._host, joined(SITE, parts), engine.is_protein)
 
     def trace(self, queries: Residues, subjects: Residues, sites: Rows) -> Traces:
         """The sites are on the host, in any order. Their sequences may have been numbered anew."""
@@ -149,21 +147,24 @@ class _Search:
         tables = whole(*self._sequences, anchors["query"][starts[:-1]], anchors["subject"][starts[:-1]])
         owners = np.repeat(np.arange(len(tables)), np.diff(starts))
         is_ordinary = self._engine.is_ordinary(tables["query_end"], tables["subject_end"])
-        yield from self._around(anchors[~is_ordinary[owners]])
+        if not is_ordinary.all():
+            yield from self._around(anchors[~is_ordinary[owners]])
 
         best = np.zeros((len(tables), 1), SITE)
-        best[is_ordinary, 0] = self._best(tables[is_ordinary], best[is_ordinary, :0])
+        best.put(np.flatnonzero(is_ordinary), self._best(tables.compress(is_ordinary), best[is_ordinary, :0]))
         has_site = best["score"][:, 0] > 0
-        yield best[has_site, 0]
+        yield best.compress(has_site)
 
         # Further sites lie in bands around the anchors that the best one leaves open.
-        is_open = has_site[owners] & self._are_open(anchors, owners, best)
-        bands, table, owners = cut.bands(tables, anchors[is_open], owners[is_open])
-        best = best[table]
+        rows = np.flatnonzero(has_site[owners] & self._are_open(anchors, owners, best))
+        anchors = anchors.take(rows)
+        bands, table, owners = cut.bands(tables, anchors, owners[rows])
+        best = best.take(table, axis=0)
         cramped = [np.empty((0, 2), SITE)]
-        for band, sites in self._one_by_one(bands, best, MAX_SITES_IN_A_BAND, anchors[is_open], owners):
+        for band, sites in self._one_by_one(bands, best, MAX_SITES_IN_A_BAND, anchors, owners):
             yield sites
-            cramped.append(np.stack([sites, best[band, 0]], axis=1)[self._are_cramped(sites, bands[band], _MARGINS[0])])
+            rows = np.flatnonzero(self._are_cramped(sites, bands.take(band), _MARGINS[0]))
+            cramped.append(np.stack([sites.take(rows), best.take(band[rows])], axis=1))
         regions, earlier = np.hsplit(np.concatenate(cramped), 2)
         yield from self._widening(regions[:, 0], earlier, _MARGINS[1:2])
 
@@ -213,16 +214,16 @@ class _Search:
         for _ in range(most):
             if len(active) == 0:
                 return
-            sites = self._best(windows[active], earlier)
+            sites = self._best(windows.take(active), earlier)
             goes_on = sites["score"] > 0
-            yield active[goes_on], sites[goes_on]
-            earlier = np.concatenate([earlier, sites[:, None]], axis=1)
+            yield active[goes_on], sites.compress(goes_on)
+            earlier = np.hstack([as_numbers(earlier), as_numbers(sites)[:, None]]).view(SITE)[..., 0]
             if anchors is not None:
                 places = active[:-1].searchsorted(owners)
                 is_open = (active[places] == owners) & self._are_open(anchors, places, earlier)
-                anchors, owners = anchors[is_open], owners[is_open]
+                anchors, owners = anchors.compress(is_open), owners[is_open]
                 goes_on &= np.bincount(places[is_open], minlength=len(active)) > 0
-            active, earlier = active[goes_on], earlier[goes_on]
+            active, earlier = active[goes_on], earlier.compress(goes_on, axis=0)
 
     def _are_open(self, anchors: Rows, owners: Integers, sites: Rows) -> NDArray[np.bool_]:
         return cut.are_open(self._engine.host, anchors, owners, sites, self._engine.is_protein)

@@ -9,6 +9,7 @@ from hpcsuite.backend import Backend
 from hpcsuite.workloads.lcs.engine.blocks import Alphabet, Integers, SequenceBlock, Workspace, encode
 from hpcsuite.workloads.lcs.engine.dynamic import DpScorer
 from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Scores
+from hpcsuite.workloads.lcs.hits import order_by
 from hpcsuite.workloads.lcs.residues import Residues
 from hpcsuite.workloads.lcs.scoring.matrix import Matrix
 from hpcsuite.workloads.lcs.scoring.weights import Weights
@@ -66,7 +67,7 @@ class WavefrontPass:
         texts = self._block(subjects)
         pattern = _places(patterns)[query]
         text = _places(texts)[subject]
-        order = np.argsort(pattern * len(texts) + text)
+        order = order_by(pattern, text)
         scores = np.empty(len(order), np.int64)
         scores[order] = self._scorer.score_pairs(patterns, texts, pattern[order], text[order])
         return scores

@@ -7,7 +7,7 @@ from hpcsuite.backend import Backend
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Integers
 from hpcsuite.workloads.lcs.engine.tiles import Rows, Scores, as_numbers, whole, with_all_diagonals
-from hpcsuite.workloads.lcs.hits import pair_starts, ranks_in_groups
+from hpcsuite.workloads.lcs.hits import order_by, pair_starts, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, RANGES, SITE, Residues
 from hpcsuite.workloads.lcs.search.alignment.programs import REGIONS
 
@@ -81,7 +81,7 @@ def bands(tables: Rows, anchors: Rows, owners: Integers) -> tuple[Rows, Integers
     _, firsts, numbers = np.unique((owners << 32) + groups, return_index=True, return_inverse=True)
     best = np.zeros(len(firsts), np.int32)
     np.maximum.at(best, numbers, anchors["score"])
-    order = np.argsort((owners[firsts] << 32) - best, kind="stable")
+    order = order_by(owners[firsts], -best)
     sides = tables["query_end"], tables["subject_end"]
     squares = np.maximum(*sides) // np.minimum(*sides)
     kept = order[ranks_in_groups(owners[firsts]) // MAX_BANDS < squares[owners[firsts]]]
@@ -89,7 +89,7 @@ def bands(tables: Rows, anchors: Rows, owners: Integers) -> tuple[Rows, Integers
     places[kept] = np.arange(len(kept))
 
     table = owners[firsts[kept]]
-    windows = tables[table]
+    windows = tables.take(table)
     low = groups[firsts[kept]] * _BAND_STEP - BAND_MARGIN
     high = low + _BAND_STEP - 1 + 2 * BAND_MARGIN
     rows, columns = windows["query_end"].copy(), windows["subject_end"].copy()
@@ -137,19 +137,20 @@ def lie_within(inner: Rows, outer: Rows) -> NDArray[np.bool_]:
 
 def distinct(host: Backend, sites: Rows, hides_nested: bool) -> Rows:
     """Sorts by pair, the best first, and leaves out the sites that a better one hides; see `hides` in site.h."""
-    sites = sites[np.argsort(sites["query"].astype(np.int64) << 32 | sites["subject"])]
+    ties = ("subject_end", "query_end", "subject_start", "query_start", "high_diagonal", "low_diagonal")
+    sites = sites.take(order_by(sites["query"], sites["subject"]))
     sizes = np.diff(pair_bounds(sites))
     # Most pairs have one site, and need none of this.
     shared = np.flatnonzero(np.repeat(sizes > 1, sizes))
-    some = sites[shared]
-    ties = [some[name] for name in ("low_diagonal", "high_diagonal", "query_start", "subject_start", "query_end")]
-    some = some[np.lexsort([*ties, some["subject_end"], -some["score"], some["subject"], some["query"]])]
-    sites[shared] = some
-    ranks = np.lexsort([some["subject_start"], some["subject"], some["query"]])
-    starts = pair_bounds(some)
+    starts = starts_of(sizes[sizes > 1])
+    pairs = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    some = sites.take(shared)
+    some = some.take(order_by(pairs, -some["score"], *(some[name] for name in ties)))
+    sites.put(shared, some)
+    ranks = order_by(pairs, some["subject_start"])
     is_hidden = np.zeros(len(some), np.uint8)
     host.module(REGIONS).launch(
-        "find_hidden_sites", len(starts) - 1, sites=as_numbers(some[ranks]), site_starts=starts, ranks=ranks,
+        "find_hidden_sites", len(starts) - 1, sites=as_numbers(some.take(ranks)), site_starts=starts, ranks=ranks,
         hides_nested=int(hides_nested), is_hidden=is_hidden, grain=256,
     )  # fmt: skip
-    return np.delete(sites, shared[ranks[is_hidden > 0]])
+    return sites.take(np.delete(np.arange(len(sites)), shared[ranks[is_hidden > 0]]))

@@ -9,7 +9,7 @@ import numpy as np
 from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.stage import Context, Stage
 from hpcsuite.result.ragged import fitting_runs
-from hpcsuite.workloads.lcs.hits import Rows
+from hpcsuite.workloads.lcs.hits import Rows, joined
 from hpcsuite.workloads.lcs.plan import UnitGrid
 from hpcsuite.workloads.lcs.search.hits import HIT, SIDES, covered_by_pair, range_in_record, ranked
 from hpcsuite.workloads.lcs.search.plan import Plan
@@ -30,7 +30,7 @@ def merge_stage(scheme: Scheme, plan: Plan, grid: UnitGrid, queries: SurveyedSid
         for found in _by_queries(context, chunk_refs, range(*queries.firsts[batch : batch + 2])):
             context.check_stop()
             hits, ranks = ranked(found)
-            hits = hits[ranks < limit_of(scheme.settings.top)]
+            hits = hits.compress(ranks < limit_of(scheme.settings.top))
             covered = covered_by_pair(hits, *range_in_record(scheme, hits, "query"))
             for start, stop in pairwise(_cuts(hits, plan, context.budget)):
                 yield Chunk("hits", hits[start:stop])
@@ -55,7 +55,7 @@ def _by_queries(context: Context, chunk_refs: Sequence[ChunkRef], queries: range
     for starts, stops in pairwise(np.array(cuts).T.tolist()):
         spans = zip(chunk_refs, starts, stops, strict=True)
         if parts := [context.fetch(chunk_ref, HIT, start, stop) for chunk_ref, start, stop in spans if start < stop]:
-            yield np.concatenate(parts)
+            yield joined(HIT, parts)
 
 
 def _cuts(hits: Rows, plan: Plan, budget: int) -> list[int]:

@@ -83,7 +83,7 @@ class _Tracer:
             for with_both, subjects, titles, subject in self._portions(hits["subject_bytes"][with_queries]):
                 self._context.check_stop()
                 chosen = with_queries[with_both]
-                sites = sites_of(scheme, hits[chosen], query[with_both], subject)
+                sites = sites_of(scheme, hits.take(chosen), query[with_both], subject)
                 counts, columns = self._aligned(sites, hits["frame"][chosen], (queries, subjects))
                 for name in COUNTS:
                     rows[name][chosen] = counts[name]
