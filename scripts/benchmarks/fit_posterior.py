@@ -1,12 +1,16 @@
 """The posterior of the six-parameter fit: its time, how often its intervals hold the truth, and its separate modes."""
 
+import sys
 import warnings
 
 import numpy as np
 
 import hpcsuite
+from hpcsuite.backend import machine
+from hpcsuite.cli.scale import find_mpiexec
+from hpcsuite.job import to_yaml
 from scripts.benchmarks.fit import NAMES, RADII, SIZE, saved, whole_image
-from scripts.benchmarks.harness import Bench
+from scripts.benchmarks.harness import Bench, timed
 from tests.workloads.scattering.gisaxs import islands
 from tests.workloads.scattering.gisaxs.islands import TRUTH
 from tests.workloads.scattering.gisaxs.jobs import angular, gold, job
@@ -27,12 +31,19 @@ def speed(bench: Bench) -> None:
 
 
 def coverage(bench: Bench) -> None:
-    """The image is our own, so that the intervals alone are judged. `--size` scales the number of draws."""
+    """The image is our own, so that the intervals alone are judged. `--size` scales the number of draws.
+
+    So small an image leaves the work to the host, and the draws are therefore spread over a rank on every core.
+    """
     draws = max(2, round(DRAWS * bench.size))
     ideal = hpcsuite.run(islands.sample_job(TRUTH, SMALL, FEW_RADII), backend=bench.backend)["intensity"]
     frames = saved(bench, np.array([islands.noisy(ideal, 100 + seed) for seed in range(draws)]))
     description = islands.fit_job(frames, NAMES, SMALL, FEW_RADII, TRUTH, method="local", series=True, posterior=True)
-    result = hpcsuite.run(description, backend=bench.backend)
+    (path := bench.folder / "draws.yaml").write_text(to_yaml(description))
+    ranks = max(bench.ranks or [len(machine.allowed_cores())])
+    command = [sys.executable, "-m", "hpcsuite", "run", str(path), f"--backend={bench.backend}"]
+    timed([find_mpiexec(), "-n", str(ranks), *command])
+    result = hpcsuite.load(path.with_suffix(".h5"))
     bench.devices.add(result["/run/device"][0])
     truth = np.array([TRUTH[name] for name in NAMES])
     intervals = (result[f"/fit/posterior/interval_{level}"] for level in (68, 95))
