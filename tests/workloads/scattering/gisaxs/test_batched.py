@@ -12,6 +12,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import whole
 from hpcsuite.job import SettingError, load_job
 from hpcsuite.job.places import Place
+from hpcsuite.workloads.scattering.gisaxs.batched.variants import MAX_POINTS, gauss_rules
 from hpcsuite.workloads.scattering.gisaxs.fit.forward_model import ForwardModel, View, ideal_settings
 from hpcsuite.workloads.scattering.gisaxs.fit.parameters import Parameters
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import Range
@@ -363,3 +364,8 @@ def test_what_is_not_covered_is_computed_one_by_one(keys, backend):
 def test_precise_images_are_never_approximate(backend):
     for name in ("islands", "flat detector", "lying cylinder"):
         assert model_of(APPROXIMATE[name], backend).batched(View(0, 0, whole(SHAPE)), precise=True) is None
+
+
+def test_the_gauss_rules_are_numpys():
+    nodes, weights = np.hstack([np.polynomial.legendre.leggauss(points) for points in range(1, MAX_POINTS + 1)])
+    np.testing.assert_allclose(gauss_rules(), np.column_stack([(nodes + 1) / 2, weights / 2]), rtol=0, atol=1e-14)

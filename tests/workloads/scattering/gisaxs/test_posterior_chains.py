@@ -129,3 +129,13 @@ def test_units_cover_every_candidate_once_within_their_limit(seed):
         sizes = plan.unit_sizes(count := int(random.integers(1, 2000)))
         assert sum(sizes) == count and 1 <= min(sizes) <= max(sizes) <= plan.candidates_per_unit
         assert sizes == sorted(sizes, reverse=True)
+
+
+def test_no_left_over_unit_keeps_a_team_waiting():
+    plan = FitPlan(candidates_per_unit=334, team=16, least_per_unit=66)
+    assert plan.unit_sizes(1152) == [72] * 16
+    for count in range(335, 6000, 37):
+        loads = np.zeros(plan.team)
+        for size in plan.unit_sizes(count):
+            loads[loads.argmin()] += size
+        assert loads.max() <= count / plan.team + 2 * plan.least_per_unit

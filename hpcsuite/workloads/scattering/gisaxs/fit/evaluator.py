@@ -57,28 +57,30 @@ class Evaluator:
         backend = self._backend
         parameters = self.problem.parameters
         outcomes = np.empty((len(candidates), len(self.targets), 3))
+        if not len(candidates):
+            return outcomes
         team = programs.COST_TEAM if backend.name == "gpu" else 1
         for index, (target, (counts, variances)) in enumerate(zip(self.targets, self._uploads, strict=True)):
             shift = target.cost.shift
-            launched = []  # the host prepares the next batch while the device works
-            for batch, images, is_valid in self._batches(candidates, target.view, precise):
-                given = np.zeros((len(images), 3))
-                given[:, :COST] = self.problem.scale_and_background(parameters.start, target.view)
-                if parameters.varies("detector.background") and self.problem.curve_of(target.view) is None:
-                    given[:, BACKGROUND] = parameters.batch(candidates[batch])[0].columns["detector", "background"]
-                given[given[:, BACKGROUND] != SOLVED, BACKGROUND] += shift
-                on_device = backend.upload(given)
+            given = np.zeros((len(candidates), 3))
+            given[:, :COST] = self.problem.scale_and_background(parameters.start, target.view)
+            if parameters.varies("detector.background") and self.problem.curve_of(target.view) is None:
+                given[:, BACKGROUND] = parameters.batch(candidates)[0].columns["detector", "background"]
+            given[given[:, BACKGROUND] != SOLVED, BACKGROUND] += shift
+            on_device = backend.upload(given)
+            is_valid = np.empty(len(candidates), bool)
+            # Nothing is downloaded in between, so the host prepares the next batch while the device works.
+            for batch, images, valid in self._batches(candidates, target.view, precise):
+                is_valid[batch] = valid
                 backend.module(programs.costs()).launch(
                     "find_costs", team * len(images), models=images, counts=counts, variances=variances,
-                    pixels=counts.size, kind=target.cost.kind, min_count=target.cost.min_count, outcomes=on_device,
-                    grain=1,
+                    pixels=counts.size, kind=target.cost.kind, min_count=target.cost.min_count,
+                    outcomes=on_device[batch], grain=1,
                 )  # fmt: skip
-                launched.append((batch, on_device, is_valid))
-            for batch, on_device, is_valid in launched:
-                found = outcomes[batch, index]
-                found[...] = backend.download(on_device)
-                found[:, BACKGROUND] -= shift
-                found[~(is_valid & np.isfinite(found).all(axis=1))] = 0, 0, np.inf
+            found = outcomes[:, index]
+            found[...] = backend.download(on_device)
+            found[:, BACKGROUND] -= shift
+            found[~(is_valid & np.isfinite(found).all(axis=1))] = 0, 0, np.inf
         return outcomes
 
     def costs(self, candidates: Floats, precise: bool = False) -> Floats:

@@ -111,8 +111,10 @@ class Cost:
 
     def hot_pixels(self, expected: Floats) -> int:
         """How many pixels lie far above the model, if together they sway the cost."""
-        squares = self.residuals(expected) ** 2
         is_hot = self.counts > 2 * self._shifted(expected) + 10 * self.min_count
+        if not is_hot.any():
+            return 0
+        squares = self.residuals(expected) ** 2
         is_hot &= squares > _HOT_PIXEL_RATIO * max(np.percentile(squares, 90), 1 if self.name == "poisson" else 0)
         return int(is_hot.sum()) if squares[is_hot].sum() > _HOT_COST_FRACTION * squares.sum() else 0
 
