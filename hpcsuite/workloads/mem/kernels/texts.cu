@@ -27,6 +27,8 @@ KERNEL(lay_out, const u8* bases, i32 gap, const i64* record_starts, i64 record_c
   }
 }
 
+KERNEL(clear, u8* bytes) { FOR_EACH(i) bytes[i] = 0; }
+
 KERNEL(find_large_buckets, const u32* table, u32 limit, u32* found) {
   FOR_EACH(key) if (table[key + 1] - table[key] > limit && !*found) *found = 1;
 }

@@ -152,7 +152,7 @@ class SegmentCache:
         return segment
 
     def _make(self, number: int, positions: range, step: int | None, context: Context) -> dict[str, Array]:
-        padded = self._reference.padded(positions)
+        padded = SequenceReader(context, self._source.reference).padded(positions)
         text = DeviceText.of(context.backend, padded, len(positions), positions.start)
         arrays = self._load(number, text.size) if self._is_stored else self._build(context, text)
         if step and (contexts := _left_contexts(context.backend, text, arrays, step)) is not None:

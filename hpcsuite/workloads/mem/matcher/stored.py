@@ -14,7 +14,7 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.matcher.letters import StoredLetters, letter_count
 from hpcsuite.workloads.mem.matcher.texts import DeviceText, number_type
 from hpcsuite.workloads.mem.plan import OVERLAP
-from hpcsuite.workloads.mem.programs import PADDING
+from hpcsuite.workloads.mem.programs import PADDING, TEXTS
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class SequenceReader:
         return DeviceText.of(self._context.backend, self.padded(range(start, end)), end - start, start)
 
     def padded(self, positions: range) -> Array:
-        padded = self._context.backend.zeros([len(positions) + 2 * PADDING], np.uint8)
+        backend = self._context.backend
+        padded = backend.empty([len(positions) + 2 * PADDING], np.uint8)
+        # On a CPU this spreads the page faults over all threads.
+        backend.module(TEXTS).launch("clear", len(padded), bytes=padded, grain=1 << 21)
         self.bases.load(positions.start, padded[PADDING:-PADDING])
         return padded
 
