@@ -174,3 +174,18 @@ def test_a_segment_that_ends_in_a_repeat_is_searched_once(backend_name, tmp_path
     with mock.patch.object(SeedExtender, "find", autospec=True, side_effect=SeedExtender.find) as find:
         assert rows_of(hpcsuite.run(job, backend=backend_name)).tolist() == [[0, 0, 1, 0, 70, len(genome) - 70]]
     assert find.call_count == 1
+
+
+@pytest.mark.parametrize("strands", ["both", "reverse"])
+def test_a_match_of_an_earlier_slice_covers_whole_chunks(backend_name, tmp_path, monkeypatch, strands):
+    """Another segment has many short copies of a long match's parts. Only those outside it are unique."""
+    random = np.random.default_rng(5)
+    query = random_letters(random, 3000)
+    references = [query[:2300], "N".join(query[start : start + 30] for start in range(0, 3000, 25))]
+    queries = [query, oracle.reverse_complement(query)]
+    settings = DEFAULTS | {"matches": "unique_in_reference", "strands": strands}
+    shrink(monkeypatch, 2400, chunk_bytes=256)
+    slice_queries(monkeypatch, 500)
+    result = hpcsuite.run(job_of(tmp_path, references, queries, **settings), backend=backend_name)
+    np.testing.assert_array_equal(rows_of(result), oracle.rows(references, queries, **settings))
+    assert units_of(result)["trimming"] > 4

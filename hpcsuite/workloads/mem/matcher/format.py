@@ -1,6 +1,6 @@
 """Turns sorted matches into chunks, either of the result's columns or of mummer's text; see kernels/report.cu."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -8,15 +8,30 @@ from hpcsuite.backend import Array
 from hpcsuite.backend.primitives import inclusive_scan, last_of
 from hpcsuite.framework.chunks import TEXT_OUTPUT, Chunk
 from hpcsuite.framework.stage import Context
+from hpcsuite.framework.tables import Columns
+from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.mem.matcher.order import SortedMatches
 from hpcsuite.workloads.mem.matcher.stored import SequenceReader
-from hpcsuite.workloads.mem.matcher.texts import MAX_INT32, DeviceText, QueryBatch
+from hpcsuite.workloads.mem.matcher.texts import MAX_INT32, DeviceText, QueryBatch, number_type
 from hpcsuite.workloads.mem.plan import MemoryBudget
 from hpcsuite.workloads.mem.programs import REPORT
 from hpcsuite.workloads.mem.settings import MummerLayout
 
 COLUMNS = {"query": "1", "reference": "1", "query_start": "letters", "reference_start": "letters", "length": "letters"}
 """The columns with their units. A chunk of matches holds each column in turn, and then the strands."""
+
+
+def columns_in(data: Bytes, notes: Mapping[str, int]) -> Columns:
+    """Views the bytes of a chunk of matches."""
+    count = notes["count"]
+    numbers = data[:-count].view(number_type(notes["wide"])).reshape(len(COLUMNS), count)
+    return dict(zip(COLUMNS, numbers, strict=True)) | {"strand": data[-count:].view(np.int8)}
+
+
+def chunk_of(columns: Columns) -> Chunk:
+    """The reverse of `columns_in`."""
+    notes = {"count": len(columns["strand"]), "wide": int(columns["length"].dtype == np.int64)}
+    return Chunk("matches", np.concatenate([column.view(np.uint8) for column in columns.values()]), notes)
 
 
 class MatchFormatter:

@@ -23,6 +23,7 @@ from hpcsuite.workloads.mem.plan import Plan, shards_of, slices_of
 from hpcsuite.workloads.mem.settings import MummerLayout, Settings
 from hpcsuite.workloads.mem.stages.filtering import CANDIDATES, FILTERING, candidate_chunks, filtering_stage
 from hpcsuite.workloads.mem.stages.sequences import QUERIES, stored_queries
+from hpcsuite.workloads.mem.stages.trimming import REACH, TRIMMING, noted_chunks, trimmed, trimming_stage
 
 MATCHING = "matching"
 _WHOLE_QUERIES_PER_UNIT = 8  # a query that is shorter than this share of a unit is not sliced
@@ -42,8 +43,14 @@ def search_stages(
         return
     queries = stored_queries(chunk_index)
     yield _slicing_stage(settings, plan, layout, queries, index)
-    if settings.matches != "all":
+    if _needs_only_trimming(settings, layout):
+        yield trimming_stage(chunk_index.find(MATCHING, "matches"), chunk_index.find(MATCHING, REACH))
+    elif settings.matches != "all":
         yield filtering_stage(settings, plan, layout, index.reference, queries, chunk_index.find(MATCHING, CANDIDATES))
+
+
+def _needs_only_trimming(settings: Settings, layout: MummerLayout | None) -> bool:
+    return settings.matches == "unique_in_reference" and layout is None
 
 
 def _tools(context: Context, settings: Settings, index: IndexSource) -> tuple[Matcher, MatchFormatter]:
@@ -66,6 +73,8 @@ def _slicing_stage(
         def search(piece: Piece) -> Iterator[Chunk]:
             batch = stored.batch(piece)
             parts = matcher.candidates(batch) if piece.is_slice else matcher.matches(batch, layout is not None)
+            if _needs_only_trimming(settings, layout):
+                return noted_chunks(formatter.columns(batch, parts, piece.first_query), piece, batch.bases, matcher)
             if settings.matches != "all":
                 return candidate_chunks(context, piece, parts, lambda: matcher.max_end)
             if layout:
@@ -166,7 +175,10 @@ def stored_matches(chunk_index: ChunkIndex) -> list[StoredMatches]:
     """All the matches, in the order of the result. No chunk is empty, and a query's matches may span several."""
     if QUERIES in chunk_index:
         stage = FILTERING if FILTERING in chunk_index else MATCHING
-        return [StoredMatches(chunk_ref, 0) for chunk_ref in chunk_index.find(stage, "matches")]
+        chunk_refs = chunk_index.find(stage, "matches")
+        if TRIMMING in chunk_index:
+            chunk_refs = trimmed(chunk_refs, chunk_index.find(TRIMMING, "matches"))
+        return [StoredMatches(chunk_ref, 0) for chunk_ref in chunk_refs]
     first_queries = accumulate(_streamed_counts(chunk_index), initial=0)
     return [
         StoredMatches(chunk_ref, first_query)
