@@ -9,7 +9,7 @@ from hpcsuite.backend import Array
 from hpcsuite.backend.primitives import inclusive_scan, last_of
 from hpcsuite.framework.stage import DeviceContext
 from hpcsuite.workloads.mem.alignment.layout import EXTENSION, download_rows, words_of
-from hpcsuite.workloads.mem.alignment.paged_text import PagedText
+from hpcsuite.workloads.mem.alignment.paged_text import Letters, PagedText
 from hpcsuite.workloads.mem.alignment.programs import (
     EXTEND,
     GAPLESS_OPERATIONS,
@@ -19,7 +19,6 @@ from hpcsuite.workloads.mem.alignment.programs import (
     WORKSPACE_ARRAYS,
     WORKSPACE_MARGIN,
 )
-from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 
 # The longest side and the most cells of a matrix. With the default break length, few need more than the third.
 _WORKSPACES = ((128, 1 << 14), (1024, 1 << 18), (REACH, 1 << 21), (REACH, 1 << 23), (REACH, (REACH + 2) ** 2))
@@ -41,7 +40,7 @@ def letters_to_align(requests: NDArray[np.void]) -> NDArray[np.int64]:
 class Extender:
     """It takes half of the budget for letters, and an eighth for matrices."""
 
-    def __init__(self, context: DeviceContext, letters: StoredLetters, break_length: int) -> None:
+    def __init__(self, context: DeviceContext, letters: Letters, break_length: int) -> None:
         self._context = context
         self._backend = context.backend
         self._launch = context.backend.module(EXTEND).launch

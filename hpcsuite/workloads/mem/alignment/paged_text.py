@@ -1,21 +1,27 @@
 """The letters of the reference and the queries on the device, a page at a time, so that any size fits the budget."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcsuite.backend import Backend
+from hpcsuite.backend import Array, Backend
 from hpcsuite.numerics import ceil_div
-from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 
 _MIN_PAGE_BITS, _MAX_PAGE_BITS = 14, 20
 _MIN_SLOTS = 4  # one extension may touch two pages of each sequence
 _WANTED_SLOTS = 4096  # pages are no larger than leaves this many
 
 
+class Letters(Protocol):
+    size: int
+
+    def load(self, start: int, letters: Array) -> None:
+        """Fills a device array with the letters from a position on."""
+
+
 class PagedText:
-    def __init__(self, backend: Backend, letters: StoredLetters, max_bytes: int) -> None:
+    def __init__(self, backend: Backend, letters: Letters, max_bytes: int) -> None:
         self._backend = backend
         self._letters = letters
         self.size = letters.size
