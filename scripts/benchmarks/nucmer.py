@@ -16,13 +16,13 @@ import numpy as np
 from scripts.benchmarks import nucmer_answers as answers
 from scripts.benchmarks import scaling, simulated
 from scripts.benchmarks.harness import Bench, timed
-from scripts.benchmarks.map_genome import HUMAN_MBP, human_like, satellite_of, write_fasta
+from scripts.benchmarks.map_genome import satellite_of, write_fasta
 from scripts.benchmarks.mem import CHROMOSOME_20, MUMMER, compile_for_jobs, genome, in_temporary_folder
 from scripts.benchmarks.mem_peers import ALIGNERS, Peer, installed
+from scripts.benchmarks.nucmer_human import Inputs, load
 from scripts.benchmarks.nucmer_mutant import Genome, Mutant, mutant_of
 
 NUCMER = [sys.executable, "-m", "hpcsuite", "nucmer"]
-HUMAN_LETTERS = sum(HUMAN_MBP) * 1_000_000
 MUM_LENGTH = 100
 MUM_FLAGS = ["-mum", "-n", "-b", "-l", str(MUM_LENGTH)]
 DRAFT_CONTIGS = 200
@@ -65,26 +65,29 @@ def align(bench: Bench, backend: str, files: tuple[Path, Path], mutant: Mutant, 
     return seconds
 
 
-@cache
-def generated_genome(size: float) -> Genome:
-    return Genome.of(human_like(round(size * HUMAN_LETTERS)))
+def inputs(bench: Bench) -> None:
+    """Only fills the cache for `human` and `mums`."""
+    files = Inputs(bench)
+    print(files.reference(), files.rearranged(), files.substituted(), sep="\n")
 
 
 @in_temporary_folder
 def human(bench: Bench) -> None:
-    reference = generated_genome(bench.size)
-    mutant = mutant_of(reference)
+    files = Inputs(bench)
+    mutant = files.mutant()
+    reference = mutant.reference
     satellites = [satellite_of(range(start, stop)) for start, stop in pairwise(reference.borders.tolist())]
     print(f"{len(reference.letters):,} bp of the generated genome against its rearranged mutant", flush=True)
-    align(bench, bench.backend, write_pair(bench.folder, reference, mutant.genome), mutant, satellites)
+    align(bench, bench.backend, (files.reference(), files.rearranged()), mutant, satellites)
 
 
 @in_temporary_folder
 def mums(bench: Bench) -> None:
-    reference = generated_genome(bench.size)
-    query = replace(reference, letters=simulated.mutant(reference.letters))
+    files = Inputs(bench)
+    pair = files.reference(), files.substituted()
     output = bench.folder / "matches.txt"
-    seconds = run(bench, bench.backend, [*MUMMER, *MUM_FLAGS], write_pair(bench.folder, reference, query), output)
+    seconds = run(bench, bench.backend, [*MUMMER, *MUM_FLAGS], pair, output)
+    reference, query = map(load, pair)
     last = query.names[-1]
     count, wrong, share = answers.check_mums(output, reference.contigs(), last, query.contigs()[last], MUM_LENGTH)
     bench.report_exact(
@@ -181,6 +184,7 @@ def tandem_repeats(bench: Bench) -> None:
 
 
 CASES = {
+    "inputs": inputs,
     "mums": mums,
     "human": human,
     "chr20": lambda bench: chromosome_20(bench, 1),
@@ -188,3 +192,4 @@ CASES = {
     "tandem": tandem_repeats,
     "ranks": ranks,
 }
+USUAL_CASES = [name for name in CASES if name != "inputs"]

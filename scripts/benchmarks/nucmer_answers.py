@@ -16,9 +16,6 @@ ALIGNMENT = np.dtype([(name, np.int64) for name in (*PLACE, "cigar", "first_prob
 MIN_ALIGNED, MIN_SNPS, MIN_INDELS, MIN_DIAGONAL = 0.99, 0.99, 0.97, 0.95
 """An indel in a microsatellite can be placed past its flank, and a stretch of a young repeat is not unique."""
 
-Record = tuple[bytes, bytes, tuple[int, int, int, int, int], bytes]
-"""The names of the query and the reference, the PLACE within these, and the CIGAR."""
-
 
 @dataclass(frozen=True)
 class Score:
@@ -49,8 +46,10 @@ class Score:
 
 
 def score(path: Path, mutant: Mutant, satellites: list[range]) -> Score:
-    alignments, cigars = _table(_delta_records(path) if path.suffix == ".delta" else _paf_records(path), mutant)
-    paired = _replay(alignments, cigars, mutant)
+    is_delta = path.suffix == ".delta"
+    paf = np.frombuffer(b"".join(_delta_as_paf(path)), np.uint8) if is_delta else np.fromfile(path, np.uint8)
+    alignments = _table(paf, mutant)
+    paired = _replay(alignments, paf, mutant)
     counted = ~mutant.blocks["has_gap"].astype(bool)
     for satellite in satellites:
         starts = mutant.blocks["source"]
@@ -73,15 +72,8 @@ def score(path: Path, mutant: Mutant, satellites: list[range]) -> Score:
     )
 
 
-def _paf_records(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        for line in file:
-            query, _, query_start, query_end, strand, reference, _, start, end, *tags = line.split()
-            place = int(query_start), int(query_end), 1 if strand == b"+" else -1, int(start), int(end)
-            yield query, reference, place, next(tag for tag in tags if tag.startswith(b"cg:Z:")).removeprefix(b"cg:Z:")
-
-
-def _delta_records(path: Path) -> Iterator[Record]:
+def _delta_as_paf(path: Path) -> Iterator[bytes]:
+    """With only the columns that are scored."""
     lines = iter(path.read_bytes().splitlines()[2:])
     for line in lines:
         if line.startswith(b">"):
@@ -92,19 +84,25 @@ def _delta_records(path: Path) -> Iterator[Record]:
         while distance := int(next(lines)):
             cigar.append(b"%dM1%s" % (abs(distance) - 1, b"D" if distance > 0 else b"I"))
             left -= abs(distance) - (distance < 0)
-        on_query = min(query_first, query_last) - 1, max(query_first, query_last), 1 if query_first < query_last else -1
-        yield query, reference, (*on_query, first - 1, last), b"".join([*cigar, b"%dM" % left])
+        on_query = min(query_first, query_last) - 1, max(query_first, query_last), b"-+"[query_first < query_last]
+        columns = query, *on_query, reference, first - 1, last, b"".join(cigar), left
+        yield b"%s\t0\t%d\t%d\t%c\t%s\t0\t%d\t%d\tcg:Z:%s%dM\n" % columns
 
 
-def _table(records: Iterator[Record], mutant: Mutant) -> tuple[np.ndarray, np.ndarray]:
-    """The alignments, with positions through all records, and their CIGARs as lines."""
-    query_starts, reference_starts = mutant.genome.starts(), mutant.reference.starts()
-    rows, cigars = [], bytearray(b"\n")
-    for query, reference, place, cigar in records:
-        shifts = *[query_starts[query]] * 2, 0, *[reference_starts[reference]] * 2
-        rows.append((*map(int.__add__, place, shifts), len(cigars), 0, 0, 0))
-        cigars += cigar + b"\n"
-    return np.array(rows, ALIGNMENT), np.frombuffer(cigars, np.uint8)
+def _table(paf: np.ndarray, mutant: Mutant) -> np.ndarray:
+    """The alignments, with positions through all records, and with the offsets of their CIGARs."""
+    line_starts = np.r_[0, np.flatnonzero(paf == ord("\n")) + 1][:-1]
+    alignments = np.zeros(len(line_starts), ALIGNMENT)
+    records = {}
+    for side, genome in (("query", mutant.genome), ("reference", mutant.reference)):
+        records[f"{side}_names"] = np.frombuffer(
+            "".join(f"{name}\t" for name in genome.names).encode() + b"\0", np.uint8
+        )
+        records[f"{side}_starts"] = genome.borders
+    simulated.kernels(KERNELS).launch(
+        "parse_paf", len(alignments), paf=paf, line_starts=line_starts, **records, alignments=alignments.view(np.int64)
+    )
+    return alignments
 
 
 def _replay(alignments: np.ndarray, cigars: np.ndarray, mutant: Mutant) -> np.ndarray:

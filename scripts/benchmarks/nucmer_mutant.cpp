@@ -70,6 +70,54 @@ struct Alignment {  // ALIGNMENT of nucmer_answers.py
   i64 query_start, query_end, strand, reference_start, reference_end, cigar, first_probe, end_probe, identical;
 };
 
+// Goes through the fields of a line, and stays at its end.
+struct Fields {
+  const u8* at;
+
+  void skip() {
+    while (*at != '\t' && *at != '\n') at++;
+    at += *at == '\t';
+  }
+
+  i64 number() {
+    i64 value = 0;
+    for (const u8* digit = at; *digit >= '0' && *digit <= '9'; digit++) value = 10 * value + *digit - '0';
+    skip();
+    return value;
+  }
+
+  // A tab follows each of the `names`, and a zero the last. Returns the start of the one in this field, or -1.
+  i64 record(const u8* names, const i64* starts) {
+    const u8* name = at;
+    skip();
+    for (Fields known{names}; *known.at; known.skip(), starts++)
+      if (!__builtin_strncmp((const char*)known.at, (const char*)name, at - name)) return *starts;
+    return -1;
+  }
+};
+
+// A line with an unknown name or without a CIGAR is given the empty one at its end, and so is found to be broken.
+KERNEL(parse_paf, const u8* paf, const i64* line_starts, const u8* query_names, const i64* query_starts,
+       const u8* reference_names, const i64* reference_starts, i64* alignments) {
+  FOR_EACH(i) {
+    Alignment& alignment = ((Alignment*)alignments)[i];
+    Fields fields{paf + line_starts[i]};
+    const i64 query = fields.record(query_names, query_starts);
+    fields.skip();
+    alignment.query_start = query + fields.number();
+    alignment.query_end = query + fields.number();
+    alignment.strand = *fields.at == '+' ? 1 : -1;
+    fields.skip();
+    const i64 reference = fields.record(reference_names, reference_starts);
+    fields.skip();
+    alignment.reference_start = reference + fields.number();
+    alignment.reference_end = reference + fields.number();
+    const bool is_known = query >= 0 && reference >= 0;
+    while (*fields.at != '\n' && (!is_known || __builtin_strncmp((const char*)fields.at, "cg:Z:", 5))) fields.skip();
+    alignment.cigar = fields.at - paf + (*fields.at == '\n' ? 0 : 5);
+  }
+}
+
 // Marks the probes whose two letters an alignment pairs, and counts its identical bases: -1 if the CIGAR, which runs
 // along the reference, does not span it. The probes ascend in the query.
 KERNEL(replay, const u8* genome, const u8* mutant, const u8* cigars, i64* alignments, const i64* query_probes,

@@ -37,9 +37,6 @@ class Genome:
     def contigs(self) -> dict[str, np.ndarray]:
         return dict(zip(self.names, np.split(self.letters, self.borders[1:-1]), strict=True))
 
-    def starts(self) -> dict[bytes, int]:
-        return dict(zip(map(str.encode, self.names), self.borders.tolist(), strict=False))
-
     def cut_into(self, count: int) -> "Genome":
         """Not within gaps, since no assembly has a contig of N alone."""
         cuts = np.random.default_rng(SEED).integers(1, len(self.letters), 2 * count)
