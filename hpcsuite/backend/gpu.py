@@ -6,6 +6,7 @@ come from it.
 CUDA's current device belongs to a thread, and is GPU 0 on a new one. So whatever calls CUDA first binds its thread.
 """
 
+import contextlib
 import gc
 import math
 import weakref
@@ -35,8 +36,11 @@ class GpuModule(Module):
         super().__init__(program, cupy.ndarray)
         self._bind_thread = bind_thread
         module = cupy.RawModule(path=str(nvrtc.cached_cubin(program, architecture)))
-        # Each is looked up at its first launch, since the source may hold kernels for the host alone.
         self._kernel = cache(module.get_function)
+        for name in self._signatures:
+            # Macros may have left a kernel out. Any other error comes again at the launch.
+            with contextlib.suppress(cupy.cuda.driver.CUDADriverError):
+                self._kernel(name)
         self._threads = int(dict(program.defines).get("BLOCK_THREADS", BLOCK_THREADS))
 
     def _run(self, kernel: str, count: int, arguments: Sequence[Any], grain: int, shared: int) -> None:

@@ -6,6 +6,7 @@ This module imports little, so that --help is instant.
 import contextlib
 import ctypes
 import errno
+import gc
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ def main() -> NoReturn:
     # Nothing here needs NumPy's BLAS, which would start a thread on every core for every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
+    gc.set_threshold(10_000)  # at the default, the imports spend a tenth of their time in the collector
     if sys.stderr is None:  # closed by the caller; messages would otherwise go to the standard output
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):

@@ -108,6 +108,7 @@ def install():
         PinnedMemory=lambda size: note("pin") or Pinned(size),
         PinnedMemoryPointer=lambda memory, offset: memory,
         get_current_stream=lambda: SimpleNamespace(synchronize=lambda: note("wait")),
+        driver=SimpleNamespace(CUDADriverError=LookupError),
         runtime=SimpleNamespace(getDeviceProperties=properties),
         nvrtc=SimpleNamespace(getVersion=lambda: (0, 0), getSupportedArchs=lambda: [90], **steps),
     )
