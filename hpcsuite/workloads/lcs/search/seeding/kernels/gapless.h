@@ -55,56 +55,82 @@ struct SeedFinder {
     return scores[0] = score_of(diagonal.table, query, subject);
   }
 
-  INLINE bool is_at_seed() const {
+  INLINE bool is_at_word() const {
     if (!PROTEINS) return matches >= diagonal.word_length && diagonal.seeding[at];
     if (!((matches >= 3) | (scores[0] + scores[1] + scores[2] >= diagonal.word_score))) return false;
     const u8* word = diagonal.subject + at;
-    return at + 3 <= diagonal.end && diagonal.seeding[at] && word[0] < RADIX && word[1] < RADIX && word[2] < RADIX &&
-           diagonal.has_good_window(at);
+    return at + 3 <= diagonal.end && diagonal.seeding[at] && word[0] < RADIX && word[1] < RADIX && word[2] < RADIX;
   }
+
+  INLINE bool word_is_seed() const { return !PROTEINS || diagonal.has_good_window(at); }
 };
+
+// The walks below do their rare and costly steps after an inner loop, where the threads of a warp take them together
+// and not one by one. This hides why that loop ended, or the compiler would merge it with the outer one.
+INLINE bool after_meeting(int condition) {
+#if ON_GPU
+  asm volatile("" : "+r"(condition));
+#endif
+  return condition;
+}
 
 // The last seed after `first` and up to `last`, or else `first`.
 INLINE int last_seed(const Diagonal& diagonal, int first, int last) {
-  for (SeedFinder finder(diagonal, last + 1); finder.at > first + 1;) {
-    finder.step();
-    if (finder.is_at_seed()) return finder.at;
-  }
-  return first;
+  SeedFinder finder(diagonal, last + 1);
+  do {
+    bool is_at_word = false;
+    while (!is_at_word && finder.at > first + 1) {
+      finder.step();
+      is_at_word = finder.is_at_word();
+    }
+    if (!after_meeting(is_at_word)) return first;
+  } while (!finder.word_is_seed());
+  return finder.at;
 }
 
 struct Segment { int start, end, score; };
 
 // Returns the best segment of the seed's hit, or an empty one if an earlier seed reports that.
 INLINE Segment extended(const Diagonal& diagonal, int seed, int max_drop) {
-  int start = seed, sum = 0;
-  SeedFinder finder(diagonal, seed);
-  for (int i = seed - 1, left = 0, active = seed; i >= diagonal.first; i--) {
-    left += finder.step();
-    if (sum - left >= max_drop || diagonal.ends_idle(i, -1, active)) break;
-    if (finder.is_at_seed()) return {};
-    start = left > sum ? i : start;
-    sum = maximum(sum, left);
+  int start = seed, sum = 0, left = 0, active = seed;
+  for (SeedFinder finder(diagonal, seed);;) {
+    bool is_at_word = false;
+    while (!is_at_word && finder.at > diagonal.first) {
+      left += finder.step();
+      if (sum - left >= max_drop || diagonal.ends_idle(finder.at, -1, active)) break;
+      is_at_word = finder.is_at_word();
+      start = left > sum ? finder.at : start;
+      sum = maximum(sum, left);
+    }
+    if (!after_meeting(is_at_word)) break;
+    if (finder.word_is_seed()) return {};
   }
 
   Segment best{start, seed, sum};
-  for (int i = seed, drop = 0, active = seed, peak = seed; i < diagonal.end; i++) {
-    const int score = diagonal.score(i);
-    drop = maximum(drop - score, 0);
-    peak = drop ? peak : i;
-    if (diagonal.ends_idle(i, 1, active)) break;
-    if (drop >= max_drop) {
-      // A seed within the drop has left its hit to this one, so the drop counts only from there.
-      const int last = last_seed(diagonal, peak, i);
-      if (last == peak) break;
-      peak = last;
-      drop = 0;
-      for (int k = last; k <= i; k++) drop = maximum(drop - diagonal.score(k), 0);
-      if (drop >= max_drop) break;
-    }
+  const auto take = [&](int i, int score) {
     sum = minimum(maximum(sum + score, 0), 1 << 30);
     start = sum ? start : i + 1;
     if (sum > best.score) best = {start, i + 1, sum};
+  };
+  active = seed;
+  for (int i = seed, drop = 0, peak = seed;; i++) {
+    for (; i < diagonal.end && !diagonal.ends_idle(i, 1, active); i++) {
+      const int score = diagonal.score(i);
+      drop = maximum(drop - score, 0);
+      peak = drop ? peak : i;
+      if (drop >= max_drop) break;
+      take(i, score);
+    }
+    if (!after_meeting(drop >= max_drop)) break;
+
+    // A seed within the drop has left its hit to this one, so the drop counts only from there.
+    const int last = last_seed(diagonal, peak, i);
+    if (last == peak) break;
+    peak = last;
+    drop = 0;
+    for (int k = last; k <= i; k++) drop = maximum(drop - diagonal.score(k), 0);
+    if (drop >= max_drop) break;
+    take(i, diagonal.score(i));
   }
   return best;
 }
