@@ -1,7 +1,7 @@
 """The read mapper's accuracy beside bwa mem, and its speed beside bwa mem and minimap2.
 
 Times are of whole commands, with the index on disk and the output in a file. A peer runs once.
-$HPCSUITE_BENCHMARK_CACHE names a folder that keeps simulated reads and bwa's indexes and answers between runs.
+$HPCSUITE_BENCHMARK_CACHE names a folder that keeps simulated inputs, indexes and bwa's answers between runs.
 $HPCSUITE_BENCHMARK_LONG_READS lowers the number of 1000 nt reads in `accuracy`, over which bwa takes minutes.
 """
 

@@ -143,6 +143,7 @@ class Map(Workload[Settings, Plan]):
                 sources = yield from self._unpacker.stages(chunk_index, plan.pairs_per_section)
             format = replace(settings.format(), read_groups=read_groups_of(sources))
             mapper = Mapper(index_file, settings, format, self._alt_names, self._program_line, plan.sorters)
+            cleanup.callback(mapper.close)
             suffixes = [f" in lane {number + 1}" if len(sources) > 1 else "" for number in range(len(sources))]
             estimators = [InsertEstimator(mapper, settings, suffix, plan, chunk_index) for suffix in suffixes]
             if rounds:

@@ -1,6 +1,7 @@
 """The stage that maps a range of the reads in each unit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +53,8 @@ class Mapper:
         self._program_line = program_line
         self._sorters = sorters
         self._staging: Staging | None = None
+        self._loader = ThreadPoolExecutor(1, "loading")
+        self._loading: Future[FmIndex] | None = None
         self._index: FmIndex | None = None
         self._writers: _Writers | None = None
         self._stages: list[str] = []
@@ -59,6 +62,8 @@ class Mapper:
         self.read_groups = format.read_groups
 
     def staging(self, context: Context) -> Staging:
+        """A scan asks for it first, so the index is then loaded meanwhile."""
+        self.start_loading(context)
         if self._staging is None:
             self._staging = Staging(context.backend, MemoryBudget(context.budget, context.backend).text)
         return self._staging
@@ -137,16 +142,25 @@ class Mapper:
             is_sorted=self._format.is_sorted,
         )
 
-    def loaded_index(self, context: Context) -> FmIndex:
-        if self._index is None:
+    def start_loading(self, context: Context) -> Future[FmIndex]:
+        """Has the index loaded on another thread, while the reads are unpacked and scanned."""
+
+        def load() -> FmIndex:
+            context.backend.bind_thread()
             capacity = MemoryBudget(context.budget, context.backend).index
-            with context.timer.timing("loading"), context.reading():
-                self._index = FmIndex(context.backend, self._index_file, capacity, self._alt_names)
-        return self._index
+            with context.timer.timing("loading"):
+                return FmIndex(context.backend, self._index_file, capacity, self._alt_names)
+
+        self._loading = self._loading or self._loader.submit(load)
+        return self._loading
+
+    def close(self) -> None:
+        self._loader.shutdown()
 
     def set_up(self, context: Context, units: Sequence[Share]) -> tuple[FmIndex, Aligner, BatchReader]:
         budget = MemoryBudget(context.budget, context.backend)
-        index = self.loaded_index(context)
+        with context.reading():
+            index = self._index = self.start_loading(context).result()
         aligner = Aligner(context.backend, index, budget.scratch, context.timer, context.check_stop, self._options)
         limits = BatchLimits(budget.batch, BYTES_PER_READ + _WRITER_BYTES_PER_READ, BYTES_PER_BASE)
         reader = BatchReader(context, units, self.staging(context), limits, self._format.comments)

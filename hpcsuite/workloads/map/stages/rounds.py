@@ -131,7 +131,7 @@ class Rounds:
 
         def take(context: Context) -> dict[int, tuple[Delivery, int]]:
             assert self._feeds
-            mapper.loaded_index(context)  # while the first piece is decompressed
+            mapper.start_loading(context)
             deliveries = self._feeds.take(context, sizes)
             return {file: (each, windows[file].end_of_piece(context, each)) for file, each in deliveries.items()}
 
