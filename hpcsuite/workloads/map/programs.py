@@ -47,6 +47,7 @@ FILTERS = _program("aligner/kernels/filters.cu", TALLY_ROWS=STATE_COUNT_ROWS)
 QUOTAS = _program("aligner/kernels/quotas.cu", PARTS=QUOTA_PARTS, RANKS=QUOTA_RANKS)
 MYERS = _program("aligner/kernels/myers.cu", GPU_WARP_SIZE=_GPU_WARP_SIZE)
 SMITH_WATERMAN = [_program("aligner/kernels/smith_waterman.cu", BAND=band, BITS=f"u{band}") for band in (32, 64)]
+SMITH_WATERMAN.append(SMITH_WATERMAN[-1].define(TAKES_LONG_READS=1))
 LONG_GAPS = _program("aligner/kernels/long_gaps.cu", ANCHORS=ANCHORS, GPU_WARP_SIZE=_GPU_WARP_SIZE)
 CIGARS = _program("aligner/kernels/cigars.cu")
 TABLES = _program("aligner/kernels/tables.cu", GROUP_SHIFT=GROUP_SHIFT)

@@ -258,6 +258,17 @@ def test_mates_pair_and_are_rescued_in_the_librarys_orientation_alone(align, ori
         assert sorted((record.start, record.is_proper) for records in found for record in records) == expected
 
 
+@pytest.mark.parametrize(("mean", "deviation"), [(6000, 1800), (35_000, 5000)])
+def test_mates_are_rescued_in_a_library_of_wide_inserts(align, mean, deviation):
+    inserts = InsertModel(distributions=[{0: InsertSizes.normal(mean, deviation)}])
+    for size in (mean - 3 * deviation, mean, mean + 3 * deviation):
+        at = 7000 + size - 110
+        poor = reverse_complement(changed(ONE[at : at + 110], *range(5, 110, 10)))
+        found = align([ONE[7000:7100], poor], inserts)
+        assert [(record.start, record.is_proper) for (record,) in found] == [(7000, 1), (at, 1)]
+        assert align([poor]) == [[]]
+
+
 def test_one_base_between_two_copies_gives_a_pair_a_mapq_that_callers_keep(align):
     records = [found[0] for found in align([ONE[2000:2150], reverse_complement(ONE[2150:2300])], INSERTS)]
     assert [record.start for record in records] == [2000, 2150]
@@ -337,6 +348,20 @@ def test_a_long_read_keeps_a_gap_whole(align, size):
         assert record.score == score_of(read, record, 2, 2)
 
 
+@pytest.mark.parametrize("errors", [0.005, 0.02])
+@pytest.mark.parametrize("size", [50, 200, 1000])
+@pytest.mark.parametrize("kind", "DI")
+def test_errors_beside_a_long_gap_do_not_break_it(align, kind, size, errors):
+    random, reads = np.random.default_rng(size), []
+    for at in range(10_000, 50_000, 2000):
+        rest = ONE[at + size :][:700] if kind == "D" else random_letters(random, size) + ONE[at:][:700]
+        reads.append(mutated(random, ONE[at - 700 : at] + rest, *[errors] * 3))
+    for read, (record,) in zip(reads, align(reads), strict=True):
+        ((length, operation),) = [part for part in record.cigar if part[0] >= 10 and part[1] in "ID"]
+        assert operation == kind and abs(length - size) <= 4 + size // 40
+        assert abs(record.score - score_of(read, record, 2, 2)) <= (size >= 200)  # where the gap's cost is capped
+
+
 @pytest.mark.parametrize(("size", "rest"), [(20_000, 2000), (150, 100), (3000, 150)])
 def test_a_gap_that_is_too_long_or_too_dear_splits_a_long_read(align, size, rest):
     ((primary, other),) = align([ONE[10_000:14_000] + ONE[14_000 + size :][:rest]])
@@ -353,6 +378,18 @@ def test_a_long_read_is_cut_at_what_does_not_belong(align, size, errors, is_inve
     assert len(records) == len(expected)
     for record, (start, is_reverse) in zip(sorted(records), expected, strict=True):
         assert abs(record.start - start) < 40 and record.is_reverse == is_reverse and record.mapq >= 50
+
+
+@pytest.mark.parametrize(("size", "errors"), [(60, 0), (100, 0.002), (100, 0.015), (200, 0.04)])
+def test_a_short_inversion_in_a_long_read_gets_its_own_record(align, size, errors):
+    random, places = np.random.default_rng(size), range(10_000, 50_000, 2000)
+    reads = [ONE[at - 700 : at] + reverse_complement(ONE[at:][:size]) + ONE[at + size :][:700] for at in places]
+    found = align([mutated(random, read, *[errors] * 3) for read in reads])
+    split = [(at, records) for at, records in zip(places, found, strict=True) if len(records) == 3]
+    assert len(split) >= 18  # of 20; one is nearly a palindrome
+    for at, records in split:
+        assert [record.is_reverse for record in sorted(records)] == [0, 1, 0]
+        assert np.allclose(sorted(record.start for record in records), [at - 700, at, at + size], rtol=0, atol=30)
 
 
 @pytest.mark.parametrize(("unit", "divergence"), [(2, 0.005), (5, 0), (6, 0.005), (171, 0)])

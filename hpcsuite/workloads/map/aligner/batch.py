@@ -17,7 +17,7 @@ from hpcsuite.workloads.map.reads import Reads
 MAX_ALIGNMENTS = 16
 _MIN_SEED = 12
 # The sizes of the kernels' structs, in int32 words but for a Candidate's, which are int64.
-ALIGNMENT_WORDS, OUTCOME_WORDS, SEED_STATS_WORDS, LINK_WORDS, BREAK_WORDS, CANDIDATE_WORDS = 12, 4, 2, 4, 2, 8
+ALIGNMENT_WORDS, OUTCOME_WORDS, SEED_STATS_WORDS, LINK_WORDS, BREAK_WORDS, CANDIDATE_WORDS = 12, 4, 2, 4, 3, 8
 STATES = (
     "", "", "nearly exact", "few words", "no gaps", "many edits", "weak chain", "narrow band", "wide band", "long gap",
 )  # fmt: skip

@@ -18,7 +18,9 @@ class Bands(NamedTuple):
     programs: Sequence[Program]
 
 
-USUAL_BANDS = Bands(STATES.index("narrow band"), programs.SMITH_WATERMAN)
+_NARROW, _WIDE, _WIDE_FOR_LONG_READS = programs.SMITH_WATERMAN
+_SHORT_READ_BANDS = Bands(STATES.index("narrow band"), [_NARROW, _WIDE])
+_LONG_READ_BANDS = Bands(STATES.index("narrow band"), [_NARROW, _WIDE_FOR_LONG_READS])
 LONG_GAP_BAND = Bands(STATES.index("long gap"), [programs.LONG_GAPS])
 
 _FILTERED_QUOTA, _ALIGNED_QUOTA = 128, 24  # a read's candidates; the last are more than its table holds
@@ -67,10 +69,11 @@ def _apply_quota(batch: Batch, candidates: Candidates, quota: int) -> None:
 
 
 def extend_candidates(
-    batch: Batch, candidates: Candidates, trace_bytes: int, bands: Bands = USUAL_BANDS, are_rescued: bool = False
+    batch: Batch, candidates: Candidates, trace_bytes: int, bands: Bands | None = None, are_rescued: bool = False
 ) -> None:
     """Runs Smith-Waterman on those that need it, and adds all alignments to their reads' tables."""
     backend = batch.backend
+    bands = bands or (_LONG_READ_BANDS if batch.has_long_reads else _SHORT_READ_BANDS)
     with batch.timer.timing("smith_waterman"):
         marks = backend.empty([len(bands.programs), candidates.count], np.uint32)
         batch.module(programs.FILTERS).launch(

@@ -11,7 +11,7 @@ from hpcsuite.workloads.map import programs
 from hpcsuite.workloads.map.aligner.batch import BREAK_WORDS, LINK_WORDS, Batch, Candidates, runs_within
 
 ROUNDS = ("exact seeds", "overlapping seeds", "neighbours")
-BYTES_PER_HIT = 188  # with its link and break, and a candidate with its alignment
+BYTES_PER_HIT = 192  # with its link and break, and a candidate with its alignment
 _SAVED_SEED_WORDS = 3
 
 

@@ -5,6 +5,7 @@
 // the rows from `begin` to `end` inserted, or the chain has been cut, and no alignment may cross those rows.
 struct Break {
   i32 begin, end;
+  short drift_before, drift_after;  // of the diagonals at a gap's two edges from those of the two hits
   INLINE bool exists() const { return begin >= 0; }
 };
 
@@ -24,8 +25,23 @@ struct ChainPath {
     while ((next = links[hit].next) >= 0 && seed_begin(seeds[next]) <= row) hit = next;
     if (next < 0) return diagonal_of(hit);
     const Break gap = breaks[hit];
-    if (gap.exists()) return row < gap.begin ? diagonal_of(hit) : diagonal_of(next) + maximum(0, gap.end - row);
-    return interpolate(next, row);
+    if (!gap.exists()) return interpolate(next, row);
+    const int top = seed_begin(seeds[hit]), bottom = seed_begin(seeds[next]);
+    if (row < gap.begin) return diagonal_of(hit) + gap.drift_before * maximum(0, row + 1 - top) / (gap.begin - top);
+    if (row <= gap.end) return diagonal_of(next) + gap.drift_after + (gap.end - row);
+    return diagonal_of(next) + gap.drift_after * (bottom - row) / (bottom - gap.end);
+  }
+  // A bit for each of 64 diagonals from `first` on, on which the row last asked for may be matched. Opening a gap is
+  // cheap, so chance matches would break a long one into pieces. Near it, only the diagonals about its edges are open.
+  INLINE u64 open_diagonals(int row, i64 first) const {
+    constexpr int NEAR = 32, MIN_REACH = 1, ROWS_PER_DIAGONAL = 3;
+    const Break gap = breaks[hit];
+    const int away = maximum(0, maximum(gap.begin - row, row - gap.end));
+    if (!gap.exists() || links[hit].next < 0 || away > NEAR || row < seed_begin(seeds[hit])) return ~0ull;
+    const int reach = MIN_REACH + away / ROWS_PER_DIAGONAL;
+    auto below = [](i64 cell) { return cell >= 64 ? ~0ull : cell <= 0 ? 0 : (1ull << cell) - 1; };
+    auto about = [&](i64 diagonal) { return below(diagonal - first + reach + 1) & ~below(diagonal - first - reach); };
+    return about(diagonal_of(hit) + gap.drift_before) | about(diagonal_of(links[hit].next) + gap.drift_after);
   }
   // Goes evenly from this hit's diagonal to the next one's.
   INLINE i64 interpolate(int next, int row) const {

@@ -2,13 +2,17 @@
 #include "pairs.h"
 #include "../../kernels/warp.h"
 
-constexpr int MAX_RESCUE_WINDOW = 10000;  // it tries each proper insert size, unless they span more than this
+constexpr int MAX_RESCUE_WINDOW = 32000;  // of more proper insert sizes than this, it tries those about the mean
 constexpr int MIN_RESCUED_READ = 20;      // a shorter one would fit by chance
 // A word of 16 bases counts by how far it stays under so many mismatches. Unrelated ones have 12.
 constexpr int WORD_MISMATCHES = 7, MIN_EVIDENCE = 4;
 
-INLINE bool is_searched(const InsertSizes& sizes) {
-  return sizes.min <= sizes.max && sizes.max - sizes.min <= MAX_RESCUE_WINDOW;
+INLINE bool is_searched(const InsertSizes& sizes) { return sizes.min <= sizes.max; }
+
+INLINE InsertSizes searched_part(InsertSizes sizes) {
+  sizes.min = maximum(sizes.min, minimum(sizes.mean - MAX_RESCUE_WINDOW / 2, sizes.max - MAX_RESCUE_WINDOW));
+  sizes.max = sizes.min + minimum(sizes.max - sizes.min, MAX_RESCUE_WINDOW);
+  return sizes;
 }
 
 // Whether the mate's alignment k is good, and yet none of the read's good ones pairs with it.
@@ -58,8 +62,8 @@ KERNEL(rescue_mates, const u64* fm_index, const u64* packed, const i64* starts, 
     Candidate found{};
     int max_evidence = MIN_EVIDENCE - 1;
     for (int orientation = 0; is_needed && orientation < ORIENTATIONS; orientation++) {
-      const InsertSizes sizes = read.inserts[orientation];
-      if (!is_searched(sizes)) continue;
+      if (!is_searched(read.inserts[orientation])) continue;
+      const InsertSizes sizes = searched_part(read.inserts[orientation]);
       const Alignment& anchor = mate.table[k];
       const bool is_reverse = anchor.is_reverse != (orientation == FR || orientation == RF);
       const bool lies_ahead = orientation == FR || orientation == (mate.is_second ? RR : FF);

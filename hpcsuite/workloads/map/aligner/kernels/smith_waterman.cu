@@ -4,6 +4,10 @@
 // After a wide band's trace comes a word for each row, with the reference bases by which the band moved.
 #include "band_in_lanes.h"
 
+#ifndef TAKES_LONG_READS
+#define TAKES_LONG_READS 0  // following a chain takes more of a GPU's registers
+#endif
+
 constexpr int ROW_WORDS = BAND / 8;
 constexpr bool IS_WIDE = BAND > NARROW_BAND;
 
@@ -30,7 +34,7 @@ KERNEL(extend_gapped, const u64* fm_index, const u64* packed, const i64* starts,
     if (!ON_GPU && FITS_LANES && !strand.is_long()) continue;
     const Contig contig(index, candidate.contig);
     const RowRange rows = rows_of(candidate, strand.length);
-    const bool is_long = IS_WIDE && strand.is_long();
+    const bool is_long = TAKES_LONG_READS && strand.is_long();
     const int mismatch = is_long ? LONG_MISMATCH : MISMATCH;
     const int open_insertion = (is_long ? LONG_INSERTION_OPEN : INSERTION_OPEN) + INSERTION_EXTEND;
     const int open_deletion = (is_long ? LONG_DELETION_OPEN : DELETION_OPEN) + DELETION_EXTEND;
@@ -71,7 +75,9 @@ KERNEL(extend_gapped, const u64* fm_index, const u64* packed, const i64* starts,
       const int extend_insertion = inserted_rows > MAX_PAID_GAP ? 0 : INSERTION_EXTEND;
       const int code = strand[row];
       const int fresh = row ? -CLIP : 0;
-      const BITS same = window.matching(code), acgt = code ? window.a | window.c | window.g | window.t : 0;
+      const BITS open = is_long ? path.open_diagonals(row, centre - BAND / 2) : ~BITS{};
+      const BITS same = window.matching(code) & open, inside = window.inside & open;
+      const BITS acgt = code ? (window.a | window.c | window.g | window.t) & open : 0;
       TraceQuad* row_trace = (TraceQuad*)(trace + (i64)(row - rows.begin) * ROW_WORDS);
       int left = UNREACHABLE, deleting = UNREACHABLE;
       int peak = UNREACHABLE;  // the row's best score times BAND, plus its cell counted from the right
@@ -79,7 +85,7 @@ KERNEL(extend_gapped, const u64* fm_index, const u64* packed, const i64* starts,
       UNROLL for (int k = 0; k < BAND; k++) {
         const int gain = same >> k & 1 ? MATCH_SCORE
             : acgt >> k & 1 ? -mismatch
-            : window.inside >> k & 1 ? -AMBIGUOUS : OUTSIDE_CONTIG;
+            : inside >> k & 1 ? -AMBIGUOUS : OUTSIDE_CONTIG;
         const int diagonal = maximum(best[k], fresh) + gain;
         const int opened_up = best[k + 1] - open_insertion, longer_up = inserting[k + 1] - extend_insertion;
         const int opened_left = left - open_deletion, longer_left = deleting - DELETION_EXTEND;
