@@ -23,6 +23,7 @@ from hpcsuite.workloads.mem.alignment.programs import (
 # The longest side and the most cells of a matrix. With the default break length, few need more than the third.
 _WORKSPACES = ((128, 1 << 14), (1024, 1 << 18), (REACH, 1 << 21), (REACH, 1 << 23), (REACH, (REACH + 2) ** 2))
 _WARP_SIZE = 32
+_ITEMS_PER_RESIDENT_WARP = 3 * _WARP_SIZE  # the kernel's registers leave room for a third of a GPU's threads
 _SPARE_OPERATIONS = 2048  # for each extension that needs a matrix, as a first try and within the budget
 _MAX_SPARE_OPERATIONS = 1 << 27
 
@@ -131,7 +132,7 @@ class Extender:
     def _workspace(self, side: int, cells: int, extensions: int) -> tuple[int, Array, Array]:
         """Returns a number of warps, and the bytes of their words and of their traces."""
         backend = self._backend
-        wanted = backend.items_to_fill // _WARP_SIZE if backend.name == "gpu" else backend.threads
+        wanted = backend.items_to_fill // _ITEMS_PER_RESIDENT_WARP if backend.name == "gpu" else backend.threads
         if warps := min(wanted, extensions, self._warps_that_fit(side, cells)):
             return warps, backend.empty([warps, _word_bytes(side)], np.uint8), backend.empty([warps, cells], np.uint8)
         # One matrix exceeds so small a budget. A GPU reaches it in the host's memory, if slowly.

@@ -1,13 +1,14 @@
 """Alignments of generated sequences, against what was planted and against their letters."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from hpcsuite.workloads.mem.alignment import clustering
 from hpcsuite.workloads.mem.alignment.extension import Extender
-from hpcsuite.workloads.mem.stages import align
+from hpcsuite.workloads.mem.stages import align, clusters
 from tests.memory import within_memory
 from tests.workloads.mem.alignment.genomes import mutated, satellite
 from tests.workloads.mem.alignment.rows import cigars_of
@@ -147,6 +148,21 @@ def test_extensions_in_stages_of_their_own_give_the_same(run, monkeypatch):
     monkeypatch.setattr(align, "_CPU_LETTERS_PER_THREAD", 1000)
     monkeypatch.setattr(align, "_GPU_LETTERS_PER_UNIT", 1000)
     for found, array in zip(run([GENOME], queries, "1M"), expected, strict=True):
+        np.testing.assert_array_equal(found, array)
+
+
+@pytest.mark.parametrize("letters_per_unit", [1000, 1 << 30])
+def test_many_groups_in_one_unit_give_the_same(run, monkeypatch, letters_per_unit):
+    random = np.random.default_rng(7)
+    queries = [mutated(random, patchwork(random, GENOME, size), 0.08, 0.01) for size in (9000, 300, 6000, 200, 8000)]
+    expected = run([GENOME], queries)
+    stages = align.alignment_stages
+    monkeypatch.setattr(align, "alignment_stages", lambda job, plan, index: stages(job, replace(plan, cores=0), index))
+    monkeypatch.setattr(clustering, "BLOCK", 50)
+    monkeypatch.setattr(clusters, "_GPU_BLOCKS_PER_UNIT", 1)
+    monkeypatch.setattr(align, "_CPU_LETTERS_PER_THREAD", letters_per_unit)
+    monkeypatch.setattr(align, "_GPU_LETTERS_PER_UNIT", letters_per_unit)
+    for found, array in zip(run([GENOME], queries), expected, strict=True):
         np.testing.assert_array_equal(found, array)
 
 

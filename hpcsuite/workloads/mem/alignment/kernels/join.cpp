@@ -41,6 +41,21 @@ struct Known {
   const u64* keys;   // sorted
   const i64* order;  // the row of each key
   i64 count;
+  i64 place = 0;  // of the last look-up
+
+  // The first place of a key, or of a later one. The walk asks nearly in order, so this gallops from the last place.
+  i64 find(u64 key) {
+    i64 low = place, high = place;
+    for (i64 step = 1; low > 0 && keys[low - 1] >= key; step *= 2) {
+      high = low - 1;
+      low = maximum(0ll, high - step);
+    }
+    for (i64 step = 1; high < count && keys[high] < key; step *= 2) {
+      low = high + 1;
+      high = minimum(count, low + step);
+    }
+    return place = partition_point(low, high, [&](i64 k) { return keys[k] < key; });
+  }
 };
 
 // The count goes on past the capacity, and the caller then tries again with more.
@@ -190,8 +205,7 @@ struct Walk {
                                          far.query - near.query + 1, mode);
     bool is_long = false;
     const u64 key = key_of(from);
-    i64 i = partition_point(0, known.count, [&](i64 k) { return known.keys[k] < key; });
-    for (; i < known.count && known.keys[i] == key; i++) {
+    for (i64 i = known.find(key); i < known.count && known.keys[i] == key; i++) {
       const Extension& row = known.rows[known.order[i]];
       if (row.reference != from.reference || row.query != from.query) continue;
       if (row.status == LONG) is_long |= (row.mode & BACKWARD) == (mode & BACKWARD);
