@@ -98,9 +98,17 @@ class TimeAxis:
         gaps = np.clip(np.rint(np.diff(times) / step), 1, _MAX_GAP).astype(np.int64)
         self._frame_bins = np.append(0, np.cumsum(gaps))
         self.bins = range(int(self._frame_bins[-1]) + 1)
+        self._last_asked = range(0), np.empty(0, np.int64)
 
     def frames_at(self, time_bins: range) -> NDArray[np.int64]:
         """An empty bin gives -1. The first and last frames repeat beyond the ends, so a background ion has no edge."""
+        asked, frames = self._last_asked  # all boxes along m/z ask for the same
+        if asked != time_bins:
+            frames = self._find_frames(time_bins)
+            self._last_asked = time_bins, frames
+        return frames.copy()
+
+    def _find_frames(self, time_bins: range) -> NDArray[np.int64]:
         wanted = np.clip(np.arange(time_bins.start, time_bins.stop), 0, self.bins[-1])
         after = self._frame_bins.searchsorted(wanted)
         before = np.where(self._frame_bins[after] == wanted, after, after - 1)

@@ -36,7 +36,8 @@ class Box:
     @classmethod
     def around(cls, parameters: StreamParameters, time_bins: range, strips: range) -> "Box":
         max_halo = _strip_halo(MAX_WIDTH)
-        widths = parameters.mz_widths(np.arange((strips.start - max_halo) * STRIP, (strips.stop + max_halo) * STRIP))
+        near = np.arange((strips.start - max_halo) * STRIP, (strips.stop + max_halo) * STRIP + 1, MARGIN)
+        widths = parameters.mz_widths(near)
         strip_halo = max(_strip_halo(widths.max()), 0 if parameters.stream.drift else SIDE_LOBE_STRIPS)
         # The filters repeat a run's first and last frames, and a trace only looks one row beyond them.
         margin = 1 if parameters.is_centroided else profile_reach(parameters.time_width)

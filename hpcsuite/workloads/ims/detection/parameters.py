@@ -1,5 +1,6 @@
 """A stream with all its detection settings known, and its peak widths in cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,11 +66,13 @@ class StreamParameters:
     def is_centroided(self) -> bool:
         return bool(self.settings.centroids)
 
-    def mz_widths(self, cells: ArrayLike) -> Floats:
-        return _in_cells(self.settings.widths.mz, self.stream.mz, cells)
+    @cached_property
+    def mz_widths(self) -> Callable[[ArrayLike], Floats]:
+        return _in_cells(self.settings.widths.mz, self.stream.mz)
 
-    def drift_widths(self, cells: ArrayLike) -> Floats:
-        return _in_cells(self.settings.widths.drift, self.stream.drift, cells)
+    @cached_property
+    def drift_widths(self) -> Callable[[ArrayLike], Floats]:
+        return _in_cells(self.settings.widths.drift, self.stream.drift)
 
     def widths_at(self, mass: float, drift: float = 0) -> list[float]:
         """Returns the widths at these cells along time, m/z and, if the stream has mobility, drift."""
@@ -77,11 +80,15 @@ class StreamParameters:
         return [self.time_width, float(self.mz_widths(mass)), *drift_widths]
 
 
-def _in_cells(width: float | VaryingWidth | None, axis: Axis | None, cells: ArrayLike) -> Floats:
+def _in_cells(width: float | VaryingWidth | None, axis: Axis | None) -> Callable[[ArrayLike], Floats]:
+    """Returns a function of the cells."""
     assert width and axis
-    if isinstance(width, VaryingWidth):
-        knots = axis.cell_of(np.maximum(width.at, 1e-9))
-        widths = np.interp(np.asarray(cells), knots, width.fwhm / axis.step_at(knots))
-    else:
-        widths = width / np.maximum(axis.step_at(cells), 1e-12)
+    if not isinstance(width, VaryingWidth):
+        return lambda cells: _limited(width / np.maximum(axis.step_at(cells), 1e-12))
+    knots = axis.cell_of(np.maximum(width.at, 1e-9))
+    widths = width.fwhm / axis.step_at(knots)
+    return lambda cells: _limited(np.interp(np.asarray(cells), knots, widths))
+
+
+def _limited(widths: ArrayLike) -> Floats:
     return np.asarray(np.clip(widths, MIN_WIDTH, MAX_WIDTH))

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.sequences.records import starts_of
@@ -51,14 +52,17 @@ def _drift_unit(kind: str) -> str:
 class _AxisSample:
     frames: list[Floats]  # the values of one axis in each frame
     is_centroided: bool = False  # whether the file says so
+    _distinct_neighbours: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)  # by the noise
 
     @cached_property
     def values(self) -> Floats:
-        return np.sort(np.concatenate(self.frames))
+        values = np.concatenate(self.frames)
+        values.sort()
+        return values
 
     @cached_property
     def fullest_frames(self) -> list[Floats]:
-        return [np.unique(frame) for frame in sorted(self.frames, key=len, reverse=True)[:_MAX_FRAMES]]
+        return [_distinct(np.sort(frame)) for frame in sorted(self.frames, key=len, reverse=True)[:_MAX_FRAMES]]
 
     @cached_property
     def neighbours(self) -> tuple[Floats, Floats]:
@@ -67,10 +71,18 @@ class _AxisSample:
         return lower, np.concatenate([frame[1:] for frame in self.fullest_frames])
 
     def gaps(self, power: float, noise: float) -> Floats:
-        lower, upper = self.neighbours
-        distinct = np.flatnonzero(upper - lower > noise * np.abs(upper))
-        distinct = distinct[:: 1 + len(distinct) // _MAX_GAPS]
-        return levels_of(upper[distinct], power) - levels_of(lower[distinct], power)
+        if noise not in self._distinct_neighbours:
+            lower, upper = self.neighbours
+            distinct = np.flatnonzero(upper - lower > noise * np.abs(upper))
+            distinct = distinct[:: 1 + len(distinct) // _MAX_GAPS]
+            self._distinct_neighbours[noise] = lower[distinct], upper[distinct]
+        lower, upper = self._distinct_neighbours[noise]
+        return levels_of(upper, power) - levels_of(lower, power)
+
+
+def _distinct(values: Floats) -> Floats:
+    """Leaves the repeats out of sorted values."""
+    return values[np.append(True, values[1:] != values[:-1])]
 
 
 class AxisSampler:
@@ -78,7 +90,7 @@ class AxisSampler:
 
     def __init__(self, known_kinds: Collection[str] = ()) -> None:
         self._known_kinds = known_kinds
-        self._parts: dict[str, list[tuple[Floats, ...]]] = defaultdict(list)
+        self._parts: dict[str, list[tuple[NDArray[Any], ...]]] = defaultdict(list)
         self._totals: Counter[str] = Counter()
         self._not_centroided: set[str] = set()  # the kinds with a spectrum that the file does not call so
 
@@ -96,8 +108,8 @@ class AxisSampler:
                 chosen = chosen[starts_of(sizes[chosen])[:-1] < capacity]
                 if len(chosen):
                     points = joined_ranges(spectra.starts[chosen], sizes[chosen])
-                    times = np.repeat(spectra.time[chosen], sizes[chosen])
-                    self._parts[kind].append((times, spectra.mz[points], spectra.drift[points].astype(np.float64)))
+                    part = spectra.time[chosen], sizes[chosen], spectra.mz[points], spectra.drift[points]
+                    self._parts[kind].append(part)
                     if spectra.is_centroided is None or not spectra.is_centroided[chosen].all():
                         self._not_centroided.add(kind)
                     taken[kind] += len(points)
@@ -121,17 +133,19 @@ class AxisSampler:
                     return asdict(axis)
             return asdict(infer(_AxisSample(frames[kind][name], kind not in self._not_centroided))[0])
 
-        def both(kind: str) -> list[dict[str, Any] | None]:
-            return [inferred(kind, "mz", _mz_axis), inferred(kind, "drift", _drift_axis) if _drift_unit(kind) else None]
-
         with ThreadPoolExecutor() as threads:  # all other ranks wait for this
-            return dict(zip(frames, threads.map(both, frames), strict=True))
+            mz = {kind: threads.submit(inferred, kind, "mz", _mz_axis) for kind in frames}
+            drift = {kind: threads.submit(inferred, kind, "drift", _drift_axis) for kind in filter(_drift_unit, frames)}
+        return {kind: [mz[kind].result(), drift[kind].result() if kind in drift else None] for kind in frames}
 
     def _frames(self, kind: str) -> dict[str, list[Floats]]:
-        times, mz, drift = map(np.concatenate, zip(*self._parts[kind], strict=True))
-        order = np.argsort(times, kind="stable")
-        cuts = np.flatnonzero(np.diff(times[order])) + 1
-        return {"mz": np.split(mz[order], cuts), "drift": np.split(drift[order], cuts)}
+        times, sizes, mz, drift = map(np.concatenate, zip(*self._parts[kind], strict=True))
+        if (np.diff(times) < 0).any():
+            order = np.argsort(times, kind="stable")
+            points = joined_ranges(starts_of(sizes)[order], sizes[order])
+            times, sizes, mz, drift = times[order], sizes[order], mz[points], drift[points]
+        cuts = starts_of(sizes)[np.flatnonzero(np.diff(times)) + 1]
+        return {"mz": np.split(mz, cuts), "drift": np.split(drift.astype(np.float64), cuts)}
 
 
 def _mz_axis(sample: _AxisSample) -> tuple[Axis, bool]:
@@ -165,8 +179,8 @@ def _mz_axis(sample: _AxisSample) -> tuple[Axis, bool]:
 
 
 def _rounding(values: Floats) -> float:
-    """Returns the coarsest usual step that these m/z are rounded to, or 0."""
-    distinct = np.unique(values)
+    """Returns the coarsest usual step that these sorted m/z are rounded to, or 0."""
+    distinct = _distinct(values)
     if len(distinct) < _MIN_ROUNDED:
         return 0.0
     tested = distinct[:: 1 + len(distinct) // (10 * _MIN_ROUNDED)]
@@ -208,9 +222,10 @@ def _mz_law(sample: _AxisSample, median: float, noise: float) -> tuple[float, St
         if step is None or not _is_plausible(step, step.size * median ** (1 - power) / abs(power), median):
             continue
         # Ions that lie close give the same gaps over and over. A lattice has gaps of every length, or is mostly filled.
-        cells = np.unique(np.rint(levels_of(sample.values, power) / step.size))
-        if step.multiple_fraction < 0.2 and min(step.single_fraction, (np.diff(cells) == 1).mean()) < 0.3:
-            continue
+        if step.multiple_fraction < 0.2:
+            cells = _distinct(np.rint(levels_of(sample.values, power) / step.size))
+            if min(step.single_fraction, (np.diff(cells) == 1).mean()) < 0.3:
+                continue
         if best is None or (step.misfit < best[1].misfit / 2 and best[1].misfit > 0.003):
             best = power, step
     return best
@@ -228,7 +243,7 @@ def _drift_axis(sample: _AxisSample) -> tuple[Axis, bool]:
     values = _without_outliers(sample.values)
     # Look for the step within frames, and then among the values of all frames.
     step = step_of(sample.gaps(LINEAR, _COARSE_NOISE))
-    if step is None and len(gaps := np.diff(np.unique(values))):
+    if step is None and len(gaps := np.diff(_distinct(values))):
         step = step_of(gaps, min(len(gaps), 8))
     if step is None or np.ptp(values) / step.size > _MAX_LATTICE_DRIFTS:
         size = max(np.abs(values).max(), 1.0) / _DRIFTS_WITHOUT_LATTICE

@@ -14,6 +14,7 @@ _KNOT_TOLERANCE = 0.02  # knots are added until no cell is off by more
 _MIN_FITTING_FRACTION = 0.85  # of the gaps or the levels
 _MAX_UNEVENNESS = 0.25  # of the step between two knots, relative to the overall step
 _MIN_GAPS = 8  # fewer may fit a step by chance
+_MAX_CHECKED = 1 << 16  # levels
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def lattice_of(levels: Floats, step: float) -> tuple[Floats, Floats] | None:
     lengths = np.diff(knot_cells)
     if lengths[np.abs(np.diff(knot_positions) / lengths - 1) > _MAX_UNEVENNESS].sum() > 0.02 * lengths.sum():
         return None
-    found = extrapolate(positions, knot_positions, knot_cells)
+    found = extrapolate(positions[:: 1 + len(positions) // _MAX_CHECKED], knot_positions, knot_cells)
     if (np.abs(found - np.rint(found)) <= _SNAP).mean() < _MIN_FITTING_FRACTION:
         return None
     return knot_cells, levels[0] + step * knot_positions
@@ -67,6 +68,7 @@ def _whole_cells(centres: Floats) -> tuple[Floats, float]:
     """Returns the cell of each centre, and the noise of the centres in cells."""
     gaps = np.diff(centres)
     along = (centres[1:] - gaps / 2 - centres.mean()) / np.ptp(centres)
+    both_terms = np.array([gaps, gaps * along])
     counted = gaps
     noise = 0.0
     # Short gaps give the step, and its change along the axis, well enough to count the cells in longer ones.
@@ -74,8 +76,11 @@ def _whole_cells(centres: Floats) -> tuple[Floats, float]:
         whole = np.maximum(np.rint(counted), 1)
         sure = (gaps < max_gap) & (np.abs(counted - whole) < 0.25)
         if sure.any():
-            terms = np.array([gaps, gaps * along] if sure.sum() >= 4 * _MIN_GAPS else [gaps]).T
-            counted = terms @ np.linalg.lstsq(terms[sure], whole[sure], rcond=None)[0]
+            # The normal equations are well conditioned, and einsum does not wait for the threads of BLAS to start.
+            terms = both_terms if np.count_nonzero(sure) >= 4 * _MIN_GAPS else both_terms[:1]
+            weighted = terms * sure
+            equations = np.einsum("in,jn", weighted, terms), np.einsum("in,n", weighted, whole)
+            counted = np.einsum("in,i", terms, np.linalg.lstsq(*equations, rcond=None)[0])
             noise = noise or float(np.median(np.abs(counted - whole)[sure]))
     return np.append(0, np.cumsum(np.maximum(np.rint(counted), 1))), noise
 

@@ -287,8 +287,12 @@ def _scans_in(parsed: ParsedWindow) -> list[_Scans]:
     order = np.argsort(key_of, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(key_of[order])) + 1)
     times = parsed.records["time"]
+
+    def distinct(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.unique(values) if len(values) > 1 else values  # with DDA, most keys have one spectrum
+
     scans = [
-        _Scans(key, parsed.offset + int(parsed.spectrum_starts[group[0]]), np.unique(times[group]))
+        _Scans(key, parsed.offset + int(parsed.spectrum_starts[group[0]]), distinct(times[group]))
         for key, group in zip(keys, groups, strict=True)
         if key.level
     ]

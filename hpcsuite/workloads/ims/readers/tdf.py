@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
 from hpcsuite.io.source import Bytes, PlainFile
+from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims import spectra
 from hpcsuite.workloads.ims.programs import TDF
@@ -70,7 +71,8 @@ class TdfSource:
         self._first_binary = files.binary
         self._database = open_database(files, following)
         self._following = following
-        self._point_pool, self._plane_pool = spectra.PointPool(), GrowingPool()
+        self._block_pool, self._plane_pool, self._point_pool = GrowingPool(), GrowingPool(), spectra.PointPool()
+        self._executor_of = cache(ThreadPoolExecutor)
         self._dependent_pool = spectra.PointPool()
         self._channel_for = cache(channel_for)
         self._frame_types: list[tuple[int]] = []
@@ -111,7 +113,7 @@ class TdfSource:
             yield self._selections(part, frames).tobytes()
             filled = [frame for frame in frames if frame.points and (_is_in_streams(frame) or _is_dependent(frame))]
             for batch in _frame_batches(filled, _POINTS_HASHED_AT_ONCE):
-                yield b"".join(block.data for block in _read_blocks(self._binary(), batch))
+                yield b"".join(block.data for block in _read_blocks(self._binary(), batch, self._block_pool))
 
     def read(self, host: Backend, positions: range, max_bytes: int, times: Interval = UNBOUNDED) -> Iterator[Spectra]:
         for part in self._queries(positions):
@@ -205,7 +207,7 @@ class TdfSource:
     ) -> tuple[NDArray[np.int64], dict[str, Any]]:
         """Returns the number of points in each range, and the points. A range is a frame's id and two scans."""
         file = self._binary()
-        planes, starts = _decompress(file, frames, host.threads, self._plane_pool)
+        planes, starts = self._decompress(file, frames, host.threads)
         own = np.searchsorted([frame.id for frame in frames], ranges[:, 0])
         words, scans = np.array([(frame.words, frame.scans) for frame in frames], np.int64).reshape(-1, 2)[own].T
         firsts = ranges[:, 1].clip(0, scans)
@@ -225,6 +227,34 @@ class TdfSource:
         if not are_valid.all():
             raise _damaged_error(file, frames[own[are_valid.argmin()]], "its calibration gives impossible values")
         return counts, points
+
+    def _decompress(self, file: PlainFile, frames: list[Frame], threads: int) -> tuple[Bytes, NDArray[Any]]:
+        """Returns the frames' planes of bytes end to end, and where each frame's start. No frame may be empty."""
+        # Unlike the standard library's zstd, it fills a given buffer, and so holds the GIL for no copy.
+        from imagecodecs import ZstdError, zstd_decode
+
+        for frame in frames:
+            if not (0 < frame.scans <= _MAX_SCANS and 0 < frame.points <= MAX_POINTS):
+                raise _damaged_error(file, frame, f"it cannot have {frame.points:,} points in {frame.scans:,} scans")
+        blocks = _read_blocks(file, frames, self._block_pool)
+        sizes = np.array([4 * frame.words for frame in frames], np.int64)
+        starts = starts_of(sizes)
+        planes = self._plane_pool.acquire(starts[-1], np.uint8)
+
+        def decompress_group(group: range) -> None:
+            target = planes[starts[group.start] : starts[group.stop]]
+            data: Any = blocks[group.start].data if len(group) == 1 else b"".join(blocks[at].data for at in group)
+            with contextlib.suppress(ZstdError):
+                if len(zstd_decode(data, out=target.data)) == len(target):
+                    return
+            if len(group) == 1:
+                frame = frames[group.start]
+                raise _damaged_error(file, frame, f"zstd does not give its {frame.points:,} points")
+            for index in group:  # finds the damaged one
+                decompress_group(range(index, index + 1))
+
+        list(self._executor_of(threads).map(decompress_group, fitting_runs(sizes, _BYTES_PER_ZSTD_CALL)))
+        return planes, starts[:-1]
 
 
 def _is_in_streams(frame: Frame) -> bool:
@@ -270,37 +300,7 @@ def _damaged_error(file: PlainFile, frame: Frame, cause: str) -> InputError:
     return InputError(f"{file.name}: frame {frame.id} is damaged: {cause}")
 
 
-def _decompress(file: PlainFile, frames: list[Frame], threads: int, pool: GrowingPool) -> tuple[Bytes, NDArray[Any]]:
-    """Returns the frames' planes of bytes end to end, and where those of each frame start. No frame may be empty."""
-    # Unlike the standard library's zstd, it fills a given buffer, and so holds the GIL for no copy or page fault.
-    from imagecodecs import ZstdError, zstd_decode
-
-    for frame in frames:
-        if not (0 < frame.scans <= _MAX_SCANS and 0 < frame.points <= MAX_POINTS):
-            raise _damaged_error(file, frame, f"it cannot have {frame.points:,} points in {frame.scans:,} scans")
-    blocks = _read_blocks(file, frames)
-    sizes = np.array([4 * frame.words for frame in frames], np.int64)
-    starts = starts_of(sizes)
-    planes = pool.acquire(starts[-1], np.uint8)
-
-    def decompress_group(group: slice) -> None:
-        target = planes[starts[group.start] : starts[group.stop]]
-        data: Any = np.concatenate(blocks[group]).data
-        with contextlib.suppress(ZstdError):
-            if len(zstd_decode(data, out=target.data)) == len(target):
-                return
-        if group.stop - group.start == 1:
-            frame = frames[group.start]
-            raise _damaged_error(file, frame, f"zstd does not give its {frame.points:,} points")
-        for index in range(group.start, group.stop):  # finds the damaged one
-            decompress_group(slice(index, index + 1))
-
-    with ThreadPoolExecutor(threads) as executor:
-        list(executor.map(decompress_group, even_batches(sizes, _BYTES_PER_ZSTD_CALL)))
-    return planes, starts[:-1]
-
-
-def _read_blocks(file: PlainFile, frames: Sequence[Frame]) -> list[Bytes]:
+def _read_blocks(file: PlainFile, frames: Sequence[Frame], pool: GrowingPool) -> list[Bytes]:
     """Returns each frame's zstd data. Neighbouring blocks are read in one call."""
     blocks: list[Bytes] = []
     for index, frame in enumerate(frames):
@@ -310,7 +310,8 @@ def _read_blocks(file: PlainFile, frames: Sequence[Frame]) -> list[Bytes]:
         begin = frames[len(blocks)].offset
         if begin < 0 or not _is_written(file, frame):
             raise _truncated_error(file, frame)
-        data = file.read(begin, frame.offset + min(_block_length(file, frame), 2 * max_length) - begin)
+        data = pool.acquire(frame.offset + min(_block_length(file, frame), 2 * max_length) - begin, np.uint8)
+        file.read_into(begin, data)
         for member in frames[len(blocks) : index + 1]:
             at = member.offset - begin
             length, scans = _BLOCK_HEADER.unpack_from(data.data, at)

@@ -154,7 +154,7 @@ class Database:
         return np.array(sorted(map(self._numbers, rows)), SELECTION)
 
     def _numbers(self, row: Any) -> Any:
-        if not all(isinstance(value, int | float) and abs(value) < 1e18 for value in row):
+        if not ({int, float}.issuperset(map(type, row)) and max(map(abs, row)) < 1e18):  # SQLite has no NaN
             raise InputError(f"{self.file.path}: frame {row[0]}: its calibration or one of its values is missing")
         return row
 

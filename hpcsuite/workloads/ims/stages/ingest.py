@@ -12,6 +12,7 @@ import numpy as np
 from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import Chunk, ChunkIndex
 from hpcsuite.framework.inputs import Inputs, JoinedChunks
+from hpcsuite.framework.prefetch import ReadAhead
 from hpcsuite.framework.stage import Compute, Context, Stage
 from hpcsuite.io.text import is_utf16
 from hpcsuite.sequences import is_plain
@@ -21,7 +22,7 @@ from hpcsuite.workloads.ims.grid.inference import kind_of
 from hpcsuite.workloads.ims.readers.files import RunFiles, head_of
 from hpcsuite.workloads.ims.readers.formats import is_text, open_source
 from hpcsuite.workloads.ims.settings import Follow, Grid, Settings
-from hpcsuite.workloads.ims.spectra import UNBOUNDED, Source
+from hpcsuite.workloads.ims.spectra import UNBOUNDED, Source, Spectra
 from hpcsuite.workloads.ims.stages.survey import RangeDigest, batch_bytes, check_digests, late_axes, survey
 from hpcsuite.workloads.ims.store.dependent import DEPENDENT_CHUNK, DependentBuilder, dependent_chunk
 from hpcsuite.workloads.ims.store.raw_file import is_raw, open_raw
@@ -247,19 +248,22 @@ class _GriddingRounds:
             crop = self._ingest.crop or Crop()
             gridder = Gridder(context.host(), self._ingest.input.name, self._grids, kinds)
 
+            def read(unit: int) -> Iterator[Spectra | list[str]]:
+                """The warnings come last."""
+                yield from map(crop.applied, source.read(context.host(), units[unit], batch_bytes(context), crop.times))
+                yield source.warnings()
+
+            read_ahead = ReadAhead(context, read, len(units))
+
             def grid(unit: int) -> Iterator[Chunk]:
-                batches = map(crop.applied, source.read(context.host(), units[unit], batch_bytes(context), crop.times))
-                while True:
-                    with context.reading():
-                        spectra = next(batches, None)
-                    if spectra is None:
-                        break
-                    if len(spectra.time):
-                        yield gridder.chunk(spectra)
-                    if keeps_dependent and spectra.dependent and len(spectra.dependent.mz):
-                        yield dependent_chunk(spectra.dependent)
-                if warnings := source.warnings():
-                    yield Chunk(_FACTS, np.empty(0, np.uint8), facts=warnings)
+                for item in read_ahead.items(unit):
+                    if isinstance(item, Spectra):
+                        if len(item.time):
+                            yield gridder.chunk(item)
+                        if keeps_dependent and item.dependent and len(item.dependent.mz):
+                            yield dependent_chunk(item.dependent)
+                    elif item:
+                        yield Chunk(_FACTS, np.empty(0, np.uint8), facts=item)
 
             return grid
 

@@ -16,7 +16,7 @@ from hpcsuite.workloads.ims.spectra import Extent, FollowedSource, Source
 
 _SAMPLED_RANGES = 8
 _RANGE_BYTES, _MIN_RANGE_POSITIONS = 1 << 20, 12  # the size of each sampled range
-_MAX_BATCH_BYTES = 512 << 20
+_BATCH_BYTES_PER_THREAD, _MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 16 << 20, 64 << 20, 512 << 20
 _POLL_SECONDS = 0.05
 _MIN_GROWTH_BYTES = 32 << 20  # worth a round of stages at once
 _MAX_WAIT_SECONDS = 1.0  # after this long, any growth is worth a round
@@ -46,7 +46,9 @@ def check_digests(context: Context, source: Source, digests: Iterable[RangeDiges
 
 
 def batch_bytes(context: Context) -> int:
-    return min(context.budget // 3, _MAX_BATCH_BYTES)
+    """A batch is just large enough to keep the threads busy, since fresh memory is slower than the work on it."""
+    wanted = max(_MIN_BATCH_BYTES, _BATCH_BYTES_PER_THREAD * context.host().threads)
+    return min(context.budget // 3, wanted, _MAX_BATCH_BYTES)
 
 
 def survey(
