@@ -313,7 +313,8 @@ class Worker:
                         self.context.store.write(output)
                         tiles += [TileChecksum.of(output)] if self.checkpointed else []
                     else:
-                        chunks.append(take(output if isinstance(output, Chunk) else output()))
+                        output = output if isinstance(output, Chunk) else output()
+                        chunks.append(self.context.stash(output) if output.may_be_held else take(output))
                 del output  # frees its memory before the next is computed
                 after_each()
             if held_text:

@@ -25,6 +25,8 @@ class Chunk:
     """
     temporary: str | None = None
     """Names a temporary spool for it, which `Context.discard` removes. Such a chunk does not outlast the run."""
+    may_be_held: bool = False
+    """The rows of this temporary chunk will not change, so the driver may keep them in memory, like `Context.stash`."""
 
 
 LazyChunk: TypeAlias = Callable[[], Chunk]

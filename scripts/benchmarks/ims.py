@@ -148,4 +148,8 @@ CASES = {
     "timstof": ims_realistic.timstof,
     "realistic": ims_realistic.realistic,
     "real": ims_realistic.real,
+    # These only fill the cache.
+    "large-inputs": lambda bench: generated(bench, LARGE, draw_ions(LARGE)),
+    "timstof-inputs": ims_realistic.timstof_inputs,
 }
+USUAL_CASES = [name for name in CASES if not name.endswith("-inputs")]

@@ -1,5 +1,6 @@
 """Ion detection on realistic generated runs, and on real ones beside OpenMS. ims.py lists the cases."""
 
+import multiprocessing
 import shutil
 import sqlite3
 import statistics
@@ -8,7 +9,7 @@ import time
 import zlib
 from contextlib import closing
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import h5py
@@ -19,7 +20,7 @@ from hpcsuite.backend import machine
 from hpcsuite.workloads.ims.simulate.realistic.design import HDMSE, ORBITRAP, TIMSTOF, Experiment
 from hpcsuite.workloads.ims.simulate.realistic.mzml import write_mzml
 from hpcsuite.workloads.ims.simulate.realistic.run import SimulatedRun, simulate
-from hpcsuite.workloads.ims.simulate.realistic.tdf import write_tdf
+from hpcsuite.workloads.ims.simulate.realistic.tdf import Block, draw_blocks, write_blocks
 from scripts.benchmarks.harness import Bench, Run, data_folder, outside_file, timed
 from tests.support.ims_realistic_scoring import PeakScore, score_mgf, score_peaks
 from tests.support.ims_scoring import Share
@@ -40,6 +41,23 @@ REAL_RUNS = {
     **dict.fromkeys(["BSA1.mzML", "BSA2.mzML", "BSA3.mzML", "silac.mzML.gz"], "peptides"),
     **dict.fromkeys(["qc_04.mzML.gz", "qc_05.mzML.gz", "hilic_ab.mzML.gz", "hilic_ef.mzML.gz"], "metabolites"),
 }
+
+CYCLES_PER_TASK = 10
+being_drawn: list[SimulatedRun] = []  # forked processes inherit it, which spares a copy for each task
+
+
+def blocks_of(first_cycle: int) -> list[Block]:
+    (run,) = being_drawn
+    is_own = run.spectra["cycle"] // CYCLES_PER_TASK == first_cycle // CYCLES_PER_TASK
+    return list(draw_blocks(replace(run, spectra=run.spectra[is_own])))
+
+
+def write_tdf(path: Path, run: SimulatedRun, cores: int) -> int:
+    """Draws the frames in processes, since threads would mostly wait for the GIL."""
+    being_drawn[:] = [run]
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
+        parts = pool.imap(blocks_of, range(0, run.experiment.cycles, CYCLES_PER_TASK))
+        return write_blocks(path, run, chain.from_iterable(parts))
 
 
 def generated(bench: Bench, run: SimulatedRun) -> Path:
@@ -106,10 +124,18 @@ def print_fragments(simulated: SimulatedRun, mgf: Path) -> None:
     print(f"    fragments in the MGF: recall {recall}, precision {precision}", flush=True)
 
 
-def timstof(bench: Bench) -> None:
+def timstof_inputs(bench: Bench) -> tuple[SimulatedRun, Path, Path | None]:
+    """Returns the generated run's truth and folder, and the repeated real cycle if the test data has that."""
     cycles = round(DIA_CYCLES[bench.backend] * bench.size)
     simulated = simulate(Experiment(instrument=TIMSTOF, acquisition="dia", cycles=cycles, density=DIA_DENSITY))
-    run = detect(bench, generated(bench, simulated))
+    source = data_folder() / "ims" / "diaPASEF.d"
+    return simulated, generated(bench, simulated), repeated_cycle(bench, source, cycles) if source.exists() else None
+
+
+def timstof(bench: Bench) -> None:
+    simulated, path, repeated = timstof_inputs(bench)
+    cycles = simulated.experiment.cycles
+    run = detect(bench, path)
     mgf, seconds = export_mgf(bench, run)
     figures = f"{run}; {feature_count(run):,} features; to an MGF {run.seconds['command'] + seconds:.2f} s"
     figures += GPU_TARGETS if cycles == DIA_CYCLES["gpu"] else ""
@@ -117,8 +143,8 @@ def timstof(bench: Bench) -> None:
     print_fragments(simulated, mgf)
     run.print_profile()
     # Nothing elutes in a repeated cycle, so it has no spectra to export.
-    if (source := data_folder() / "ims" / "diaPASEF.d").exists():
-        run = detect(bench, repeated_cycle(bench, source, cycles))
+    if repeated:
+        run = detect(bench, repeated)
         print(f"a real cycle, {cycles:,} times: {run}; {feature_count(run):,} features")
         run.print_profile()
 

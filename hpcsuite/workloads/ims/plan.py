@@ -11,7 +11,7 @@ class Plan:
 
     range_slots: int  # the most time bins in a unit
     sector_masses: int  # the most m/z cells in a unit
-    on_gpu: bool  # chooses what is compiled ahead, and larger units of centroids
+    on_gpu: bool  # chooses what is compiled ahead, the units of centroids, and whether gridding is checkpointed
     finely_shared: bool = False  # whether the ranks share the sampling, and the last units are cut smaller
 
 

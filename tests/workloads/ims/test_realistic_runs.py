@@ -4,6 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
+from hpcsuite.workloads.ims import workload
+from hpcsuite.workloads.ims.plan import make_plan
 from hpcsuite.workloads.ims.simulate.realistic.design import HDMSE, ORBITRAP, TIMSTOF, Experiment
 from hpcsuite.workloads.ims.simulate.realistic.mixture import make_compounds
 from hpcsuite.workloads.ims.simulate.realistic.mzml import write_mzml
@@ -11,7 +13,7 @@ from hpcsuite.workloads.ims.simulate.realistic.run import simulate
 from hpcsuite.workloads.ims.simulate.realistic.tdf import write_tdf
 from tests.support.ims_realistic_scoring import score_mgf, score_peaks
 from tests.support.ims_scoring import Share
-from tests.workloads.ims.runs import detect
+from tests.workloads.ims.runs import assert_same_lists, detect
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,22 @@ def test_centroids_give_their_ions_at_every_width(tmp_path, backend_name, experi
     assert score.precision.value >= 0.93 and score.right("integral").value >= 0.9, str(score)
     assert score.features.value >= (0.8 if experiment.tof else 0.95), str(score)
     assert score.right("intensity", "height 100 to inf").value >= 0.85, str(score)
+
+
+def test_a_plan_for_a_gpu_grids_a_timstof_run_again_when_it_resumes(tmp_path, backend_name, monkeypatch):
+    write_tdf(tmp_path / "run.d", simulate(Experiment(instrument=TIMSTOF, cycles=40, density=0.02)))
+    expected = detect(tmp_path / "run.d", backend=backend_name)
+    monkeypatch.setattr(workload, "make_plan", lambda *_: make_plan(on_gpu=True, cores=0))
+    monkeypatch.setattr("hpcsuite.driver.run._max_stashed_in_memory", lambda _: 1 << 30)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("hpcsuite.workloads.ims.stages.link.PeakLinker", lambda *_: 1 / 0)
+        detect(tmp_path / "run.d", tmp_path / "peaks.h5", backend_name)
+    # Now the points find no room in memory, and the peaks must come from the checkpoint.
+    monkeypatch.setattr("hpcsuite.driver.run._max_stashed_in_memory", lambda _: 0)
+    monkeypatch.setattr("hpcsuite.workloads.ims.stages.detect.CentroidBlock", None)
+    result = detect(tmp_path / "run.d", tmp_path / "peaks.h5", backend_name, memory="40M")
+    assert_same_lists(result, expected)
+    assert len(result["peaks4d/mz"]) > 100
 
 
 def test_the_scores_count_what_is_wrong(tmp_path):

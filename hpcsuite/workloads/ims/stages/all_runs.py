@@ -58,6 +58,7 @@ def all_run_stages(
     """`samples` is by name. Among several runs, one without a point is kept, with no streams."""
     settings, ingest = next(iter(samples.values()))
     if len(samples) == 1:
+        ingest = replace(ingest, is_checkpointed=not (plan.on_gpu and ingest.is_quick_to_repeat))
         return [(yield from run_stages(settings, ingest, plan, chunk_index))]
     runs = yield from merged_stages({name: partial(_read, each.ingest) for name, each in samples.items()}, chunk_index)
     names = sorted({stream.channel.name for run in runs.values() for stream in run.streams})

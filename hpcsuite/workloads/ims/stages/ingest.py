@@ -98,6 +98,7 @@ class Ingest:
     patience: float | None = None  # None unless the input is followed
     unit_bytes: int = 128 << 20
     crop: Crop | None = None
+    is_checkpointed: bool = True  # if not, the points may stay in memory, and a resumed job grids them again
 
     @classmethod
     def of(cls, settings: Settings) -> "Ingest":
@@ -129,6 +130,12 @@ class Ingest:
     @property
     def unpacking_stages(self) -> int:
         return int(isinstance(self.input, RunInput) and self.input.files is None)
+
+    @property
+    def is_quick_to_repeat(self) -> bool:
+        """A finished timsTOF run is decoded faster than its points are written to a file."""
+        files = self.input.files if isinstance(self.input, RunInput) else None
+        return bool(files and files.binary) and self.patience is None
 
     def units(self, survey_facts: dict[str, Any], done: int = 0) -> list[range]:
         """Divides the positions that a survey found, from `done` on."""
@@ -242,6 +249,7 @@ class _GriddingRounds:
         self, name: str, units: list[range], kinds: Collection[str], keeps_dependent: bool
     ) -> Generator[Stage, None, dict[str, Any]]:
         """Grids the streams of these kinds. Returns the units in which each other kind has points."""
+        is_checkpointed = self._ingest.is_checkpointed
 
         def start(context: Context) -> Compute:
             source = self._open(context)
@@ -259,7 +267,8 @@ class _GriddingRounds:
                 for item in read_ahead.items(unit):
                     if isinstance(item, Spectra):
                         if len(item.time):
-                            yield gridder.chunk(item)
+                            chunk = gridder.chunk(item)
+                            yield chunk if is_checkpointed else replace(chunk, temporary=GRIDDED, may_be_held=True)
                         if keeps_dependent and item.dependent and len(item.dependent.mz):
                             yield dependent_chunk(item.dependent)
                     elif item:
@@ -268,7 +277,7 @@ class _GriddingRounds:
             return grid
 
         stage = Stage(name, len(units), start, "parts", lambda _: 1, len(units), in_flight=_CHUNKS_IN_FLIGHT)
-        yield replace(stage, shows_progress=self._ingest.patience is None)
+        yield replace(stage, checkpointed=is_checkpointed, shows_progress=self._ingest.patience is None)
         self._builder.add(self._chunk_index.find(name, GRIDDED))
         self._dependent.add(self._chunk_index.find(name, DEPENDENT_CHUNK))
         warnings = [warning for chunk_ref in self._chunk_index.find(name, _FACTS) for warning in chunk_ref.facts]

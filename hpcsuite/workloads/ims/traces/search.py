@@ -52,7 +52,9 @@ class CentroidBlock:
         index = backend.empty([rows * (buckets + 1)], np.uint32)
         tolerances = parameters.mz_widths((np.arange(box.all_strips.start, box.all_strips.stop) + 0.5) * STRIP) / 2
         drifts = self.stream.drifts
-        drift_widths = parameters.drift_widths(np.arange(drifts.start, drifts.stop)) if self.stream.drift else np.ones(1)
+        drift_widths = (
+            parameters.drift_widths(np.arange(drifts.start, drifts.stop)) if self.stream.drift else np.ones(1)
+        )
         self.drift_reach = int(_DRIFT_REACH * drift_widths.max()) + 4
         # The arrays are kept alive, since the fields hold only their addresses.
         self._arrays = [index, *(backend.upload(each.astype(np.float32)) for each in (tolerances, drift_widths))]

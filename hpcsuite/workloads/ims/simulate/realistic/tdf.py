@@ -3,6 +3,7 @@
 import errno
 import sqlite3
 import struct
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from imagecodecs import zstd_encode
 from numpy.typing import NDArray
 
-from hpcsuite.workloads.ims.simulate.realistic.design import MobilityTof
+from hpcsuite.workloads.ims.simulate.realistic.design import Experiment, MobilityTof
 from hpcsuite.workloads.ims.simulate.realistic.points import Frame, map_frames
 from hpcsuite.workloads.ims.simulate.realistic.run import SimulatedRun
 
@@ -46,7 +47,7 @@ CREATE TABLE PasefFrameMsMsInfo (Frame INTEGER, ScanNumBegin INTEGER, ScanNumEnd
 _WINDOW = ["first_scan", "end_scan", "target", "width", "energy"]
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     data: bytes
     spectrum: Any  # the frame's first
     points: int
@@ -56,15 +57,31 @@ class _Block(NamedTuple):
 
 def write_tdf(folder: Path, run: SimulatedRun, threads: int = 1) -> int:
     """Returns the number of points."""
-    experiment, tof = run.experiment, run.experiment.tof
-    assert tof
-    first_cell, last_cell = (int(cell) for cell in np.sqrt(experiment.instrument.mz_range) / tof.root_step)
+    return write_blocks(folder, run, draw_blocks(run, threads))
+
+
+def draw_blocks(run: SimulatedRun, threads: int = 1) -> Iterator[Block]:
+    """A frame's block depends on no other frame."""
+    tof, first_cell, _ = _lattice(run.experiment)
+    return map_frames(run, lambda frame: _block(tof, first_cell, frame), threads)
+
+
+def _lattice(experiment: Experiment) -> tuple[MobilityTof, int, int]:
+    """Returns the analyser, and its first and last cell."""
+    assert experiment.tof
+    first_cell, last_cell = (int(cell) for cell in np.sqrt(experiment.instrument.mz_range) / experiment.tof.root_step)
+    return experiment.tof, first_cell, last_cell
+
+
+def write_blocks(folder: Path, run: SimulatedRun, blocks: Iterable[Block]) -> int:
+    experiment = run.experiment
+    tof, first_cell, last_cell = _lattice(experiment)
     mode = _SCAN_MODES[experiment.acquisition]
     folder.mkdir(exist_ok=True)
     (folder / FILES[0]).unlink(missing_ok=True)
     frames, points = [], 0
     with (folder / FILES[1]).open("wb") as file:
-        for block in map_frames(run, lambda frame: _block(tof, first_cell, frame), threads):
+        for block in blocks:
             number, time, level = block.spectrum[["frame", "time", "level"]].item()
             kind = (number + 1, time, "+", mode, mode if level == 2 else 0)
             content = (file.tell(), block.highest, block.total, tof.scans, block.points)
@@ -88,7 +105,7 @@ def write_tdf(folder: Path, run: SimulatedRun, threads: int = 1) -> int:
     return points
 
 
-def _block(tof: MobilityTof, first_cell: int, frame: Frame) -> _Block:
+def _block(tof: MobilityTof, first_cell: int, frame: Frame) -> Block:
     indices = np.rint(np.sqrt(frame.mz) / tof.root_step).astype(np.int64) - first_cell
     starts_scan = np.diff(frame.scan, prepend=-1) > 0
     words = np.empty(tof.scans + 2 * len(indices), "<u4")
@@ -98,7 +115,7 @@ def _block(tof: MobilityTof, first_cell: int, frame: Frame) -> _Block:
     words[tof.scans + 1 :: 2] = frame.intensity
     packed = zstd_encode(np.ascontiguousarray(words.view(np.uint8).reshape(-1, 4).T).tobytes(), level=1)
     data = struct.pack("<II", 8 + len(packed), tof.scans) + packed
-    return _Block(data, frame.spectra[0], len(indices), int(frame.intensity.max(initial=0)), int(frame.intensity.sum()))
+    return Block(data, frame.spectra[0], len(indices), int(frame.intensity.max(initial=0)), int(frame.intensity.sum()))
 
 
 def _calibration(tof: MobilityTof, first_cell: int, last_cell: int) -> dict[str, list[Any]]:
