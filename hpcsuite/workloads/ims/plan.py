@@ -16,7 +16,7 @@ class Plan:
 
 
 def make_plan(on_gpu: bool, cores: int) -> Plan:
-    """With the usual widths, the halo adds 36% to the points of a GPU's unit and 78% to a CPU's, but no filtering."""
+    """With the usual widths, the halo adds 30% to the points of a GPU's unit and 78% to a CPU's, but no filtering."""
     if on_gpu:
-        return Plan(range_slots=1536, sector_masses=4096, on_gpu=True)
+        return Plan(range_slots=2048, sector_masses=4096, on_gpu=True)
     return Plan(range_slots=768, sector_masses=2048, on_gpu=False, finely_shared=0 < cores <= _FEW_CORES)

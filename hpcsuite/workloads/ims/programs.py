@@ -1,6 +1,7 @@
 """The kernel programs of this workload, and the constants that they share with the Python code."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hpcsuite.backend import Program, primitives
@@ -62,15 +63,15 @@ class DeviceLayout:
     warp_size: int
     team_size: int
 
-    @property
+    @cached_property
     def plane(self) -> Program:
         return _program("detection", "plane.cu").define(STRETCH=self.cells_per_item, MARGIN=MARGIN)
 
-    @property
+    @cached_property
     def broad(self) -> Program:
         return _program("detection", "broad.cu").define(STRETCH=self.cells_per_item, MARGIN=MARGIN)
 
-    @property
+    @cached_property
     def volume(self) -> Program:
         tile = {"TILE_MASSES": TILE_MASSES, "TILE_DRIFTS": self.tile_drifts}
         return _program("detection", "volume.cu").define(**tile, CHUNK=TASK_ROWS, ROWS_AT_ONCE=ROWS_AT_ONCE)

@@ -5,6 +5,7 @@ The curvature filter is minus the second derivative of a weighted parabola fit, 
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,9 +53,14 @@ class FilterBank:
     @classmethod
     def of(cls, widths: Floats) -> "FilterBank":
         steps = np.rint(np.log2(widths) * _FILTERS_PER_OCTAVE).astype(np.int32)
-        rounded = np.exp2(np.arange(steps.min(), steps.max() + 1) / _FILTERS_PER_OCTAVE)
-        half = half_length(rounded[-1])
-        smooth, curve = filters(rounded, half + PADDING)
-        sharpness = float((curve[curve > 0] / smooth[curve > 0]).max())
-        table = np.stack([smooth, curve], axis=1).astype(np.float32)
-        return cls(steps - steps.min(), rounded.astype(np.float32), table, half, sharpness)
+        return cls(steps - steps.min(), *_filter_table(int(steps.min()), int(steps.max())))
+
+
+@lru_cache(maxsize=16)  # all blocks of a stream have the same filters along time and drift
+def _filter_table(first_step: int, last_step: int) -> tuple[NDArray[np.float32], NDArray[np.float32], int, float]:
+    """Returns the last four fields of a `FilterBank`."""
+    rounded = np.exp2(np.arange(first_step, last_step + 1) / _FILTERS_PER_OCTAVE)
+    half = half_length(rounded[-1])
+    smooth, curve = filters(rounded, half + PADDING)
+    sharpness = float((curve[curve > 0] / smooth[curve > 0]).max())
+    return rounded.astype(np.float32), np.stack([smooth, curve], axis=1).astype(np.float32), half, sharpness

@@ -17,7 +17,7 @@ from hpcsuite.workloads.ims.programs import MAPS
 TIME_MZ, MZ_DRIFT = "time_mz", "mz_drift"  # the maps, and the kinds of their chunks
 MAX_PIXELS = (512, 1024, 128)  # along time, m/z and drift
 _NOTES = ("0 shift", "0 first", "0 count", "1 shift", "1 first", "1 count")  # the `Pixels` of both sides of a chunk
-_GPU_PARTIAL_SUMS = 8192  # enough items to keep a GPU busy
+_GPU_PARTIAL_SUMS = 32768  # enough items to keep a GPU busy
 _CPU_PIXELS_PER_ITEM = 64  # along m/z; an item searches each of its rows once
 
 

@@ -37,7 +37,7 @@ from hpcsuite.workloads.ims.traces.search import CentroidBlock, Seeds, measure_s
 TIMED_STEPS = ("indexing", "filtering_3d", "filtering_4d", "measuring", "tracing", "mapping")
 _MIN_TIME_BINS = 16  # a followed run waits for this many new ones
 _LAST_UNITS, _PARTS_OF_A_LAST_UNIT = 16, 4  # only the last units are cut, since small ones have more halo
-_MAX_POINT_BYTES = 160 << 20  # of a block
+_MAX_PROFILE_BYTES, _MAX_CENTROID_BYTES = 256 << 20, 128 << 20  # of the points of a block
 _MAX_BATCH_BYTES = 2 << 30  # of the blocks of centroids that a GPU searches together
 _CENTROID_RANGES, _CENTROID_MASSES = 4, MAX_WINDOW - 8 * STRIP  # which leaves room for a halo
 _GPU_CENTROID_BLOCKS = 16  # along m/z, in a unit
@@ -120,7 +120,8 @@ def _even_parts(whole: range, max_size: int) -> list[range]:
 def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
     """An eighth of the budget is for each copy of a block's points, a quarter for its planes, and one for scratch."""
     backend, timing = context.backend, context.timer.timing
-    staging = Staging(backend, min(context.budget // 8, _MAX_POINT_BYTES))
+    max_bytes = _MAX_CENTROID_BYTES if all(unit.parameters.is_centroided for unit in units) else _MAX_PROFILE_BYTES
+    staging = Staging(backend, min(context.budget // 8, max_bytes))
     volume_search = VolumeSearch(backend, context.budget // 4)
     # Only a GPU gains from measuring the seeds of several blocks at once.
     batch_bytes = min(context.budget // 8, _MAX_BATCH_BYTES) if backend.name == "gpu" else staging.most_bytes
