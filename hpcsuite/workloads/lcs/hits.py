@@ -98,7 +98,7 @@ def order_by(*columns: NDArray[np.integer]) -> NDArray[np.intp]:
 
     # The other columns matter only among ties.
     if rest:
-        groups = np.cumsum(np.diff(keys >> row_bits, prepend=-1) > 0)
+        groups = np.cumsum(np.diff(keys >> row_bits, prepend=-1) > 0, dtype=np.int64)
         tied = np.flatnonzero(np.bincount(groups)[groups] > 1)
         rows = order[tied]
         order[tied] = rows[order_by(groups[tied], *(column[rows] for column in rest))]

@@ -12,6 +12,7 @@ from hpcsuite.messages import counted, format_bytes
 from hpcsuite.result.contents import Metadata
 from hpcsuite.sequences.parser import MARKED_LINES
 from hpcsuite.workloads.lcs.plan import UnitGrid
+from hpcsuite.workloads.lcs.programs import FILL, WALK
 from hpcsuite.workloads.lcs.search.alphabets import NAMES, Alphabet, alphabet_of
 from hpcsuite.workloads.lcs.search.plan import Plan, make_plan
 from hpcsuite.workloads.lcs.search.programs import LETTERS, TEXTS
@@ -76,7 +77,7 @@ class Search(Workload[Settings, Plan]):
         )
 
     def preload(self, plan: Plan) -> list[Program]:
-        return [LETTERS, TEXTS, MARKED_LINES, *primitives.programs()]
+        return [LETTERS, TEXTS, MARKED_LINES, FILL, WALK, *primitives.programs()]
 
     def stages(self, plan: Plan, chunk_index: ChunkIndex) -> Stages:
         if self._inputs.streams:

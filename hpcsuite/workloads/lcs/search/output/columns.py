@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import h5py
@@ -33,15 +34,18 @@ class Hits:
     group: h5py.Group
     start: int
     stop: int
+    _columns: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        values = Lookup(self.group["hits"][name]).between(self.start, self.stop)
-        return values.astype(np.int64) if values.dtype.kind == "i" else values
+        if name not in self._columns:
+            values = Lookup(self.group["hits"][name]).between(self.start, self.stop)
+            self._columns[name] = values.astype(np.int64) if values.dtype.kind == "i" else values
+        return self._columns[name]
 
     def text(self, name: str) -> TextSelection:
         return TextColumn(self.group["hits"][name]).between(self.start, self.stop)
 
-    @property
+    @cached_property
     def program(self) -> str:
         return str(self.group.attrs["program"])
 

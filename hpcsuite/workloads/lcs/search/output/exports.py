@@ -23,7 +23,8 @@ def _write_table(names: Sequence[str], header: bool, group: h5py.Group, stream: 
     if header:
         write_header(stream, names)
     for start, stop in row_blocks(len(group["hits/query"])):
-        write_rows(stream, [COLUMNS[SYNONYMS.get(name, name)](Hits(group, start, stop)) for name in names])
+        hits = Hits(group, start, stop)
+        write_rows(stream, [COLUMNS[SYNONYMS.get(name, name)](hits) for name in names])
 
 
 def _lacks_sequences(group: h5py.Group) -> str | None:
