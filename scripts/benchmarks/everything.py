@@ -34,7 +34,7 @@ TIMED = {
         "fit speed galaxi",
         "fit_mesh speed sizes",
         "fit_posterior speed",
-        "map pairs stages long huge",
+        "map pairs stages long huge human",
         "ims large accuracy timstof",
     ],
     "cpu": [
@@ -46,7 +46,7 @@ TIMED = {
         "search proteins genes",
         "gisaxs cylinders icosahedron lattice",
         "reduce cbf hdf5",
-        "map pairs",
+        "map pairs na12878",
         "ims cpu mzml timstof realistic real",
         "growth formfactor gisaxs fit lcs mem mums nucmer map ims",
     ],

@@ -14,6 +14,7 @@ CASES = {
     "real": map_accuracy.real_reads,
     "variants": map_variants.variants,
     "pairs": map_speed.pairs,
+    "na12878": map_speed.na12878,
     "stages": map_speed.stages,
     "long": map_speed.long_reads,
     "human": map_human.human_size,

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from scripts.benchmarks import map_programs as programs
-from scripts.benchmarks.harness import Bench
+from scripts.benchmarks.harness import Bench, outside_file
 from scripts.benchmarks.map_accuracy import report_beside_bwa
 from scripts.benchmarks.map_cache import BWA_BATCH, SLICES_OF_CHROMOSOME_20, Cache
 from scripts.benchmarks.map_genome import human_like, write_fasta
@@ -138,6 +140,25 @@ def pairs(bench: Bench) -> None:
         of_slice = short_pairs("h20", library.contig[SLICES_OF_CHROMOSOME_20["h20"]])
         time_bwa(bench, "bwa mem on a 20 Mbp slice", of_slice, share, bwa_index.result(), reads / seconds)
         report_beside_bwa(bench, f"{name}, beside bwa's recorded score", ours, RECORDED_BWA_SCORE)
+
+
+@in_temporary_folder
+def na12878(bench: Bench) -> None:
+    """Real pairs on chromosome 20. Starting weighs much with so few, so they are also mapped many times over."""
+    cache = Cache(bench)
+    reference, index = programs.indexed_copy(bench, cache.reference("chr20")), cache.bwa_index("chr20")
+    sources = [outside_file(f"reads/na12878_{mate}.fq.gz") for mate in (1, 2)]
+    inputs = [bench.folder / source.name for source in sources]
+    ours, theirs = bench.folder / "ours.sam", bench.folder / "bwa.sam"
+    for copies in (1, 2 * peers.CORES):
+        for source, path in zip(sources, inputs, strict=True):
+            path.write_bytes(source.read_bytes() * copies)
+        seconds = programs.map_repeatedly(bench, ours, reference, *inputs)
+        peer_seconds = peers.bwa_mem(theirs, index, *inputs)
+        places = [[record.position for record in islice(primary(sam_records(sam)), 50_000)] for sam in (ours, theirs)]
+        same = np.equal(*places).mean()
+        figures = f"{seconds:.2f} s, bwa mem {peer_seconds:.2f} s; {same:.2%} at the same position"
+        bench.report_exact(f"the NA12878 reads, {copies} times", figures, same >= 0.99)
 
 
 @in_temporary_folder
