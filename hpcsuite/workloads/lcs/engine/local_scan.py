@@ -42,7 +42,7 @@ class LocalScan:
         max_cells = max(_QUICK_PAIR_CELLS, patterns.residues * texts.residues // pairs_at_once)
         columns = np.minimum(max_cells // rows, self._max_columns)
         max_matches = _MAX_CELL // max(1, self._table.max())
-        return np.where(rows <= max_matches, columns, np.minimum(columns, max_matches))
+        return np.asarray(np.where(rows <= max_matches, columns, np.minimum(columns, max_matches)))
 
     def _launch(
         self, patterns: SequenceBlock, texts: SequenceBlock, first_texts: Integers, scores: Array,
