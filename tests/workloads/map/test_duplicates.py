@@ -7,6 +7,7 @@ import pytest
 
 from hpcsuite.workloads.map import plan
 from hpcsuite.workloads.map.stages import sort as sort_stages
+from tests.support.map_peers import printed
 from tests.workloads.map.sorting_rig import (
     DUPLICATE,
     Read,
@@ -15,6 +16,7 @@ from tests.workloads.map.sorting_rig import (
     duplicates_in,
     in_coordinate_order,
     marked_by_samtools,
+    metrics_of,
     prepared_sort,
     random_read,
     random_template,
@@ -57,3 +59,62 @@ def test_the_clips_of_a_cigar_in_a_tag_count(tmp_path):
     templates = [[sam_line("short", Read(0, 10, "2M", 0, "II"))], [sam_line("long", long) + tags]]
     bam = prepared_sort(tmp_path, [100_000], templates, mark_duplicates=True)("16M")
     assert duplicates_in(rows_of(bam)) == {("short", 0)}
+
+
+def pairs_on_a_flow_cell(name_format):
+    """Each of 300 fragments has some of these copies. Returns the templates, and how many are optical duplicates."""
+    copies = [  # tile, steps in x and y, whether the first mate is the left one, and whether it is optical
+        (1101, 100, -100, True, True),
+        (1101, -30, 60, True, True),
+        (1101, 1000, 0, True, False),
+        (1101, -90, -101, True, False),
+        (1102, 0, 0, True, False),
+        (1101, 1, 1, False, False),
+    ]
+    random, templates, optical = np.random.default_rng(0), [], 0
+    for fragment in range(300):
+        chosen = [copy for copy in copies if random.random() < 0.4]
+        optical += sum(copy[-1] for copy in chosen)
+        for tile, x, y, is_first_left, _ in [(1101, 0, 0, True, False), *chosen]:
+            name = name_format.format(tile=tile, x=2000 + x, y=1000 + 500 * fragment + y)
+            qualities = "".join(random.choice(list("5?I"), 20))
+            reads = [Read(0, 1 + fragment, "20M", 0, qualities), Read(0, 301 + fragment, "20M", 0x10, qualities)]
+            first, second = reads if is_first_left else reads[::-1]
+            templates.append(
+                [
+                    sam_line(name, first, 0x41 | second.flags << 1, second),
+                    sam_line(name, second, 0x81 | first.flags << 1, first),
+                ]
+            )
+    return templates, optical
+
+
+@pytest.mark.parametrize(
+    ("name_format", "memory", "is_located"),
+    [
+        ("A00:7:HFLOW:2:{tile}:{x}:{y}", "256K", True),
+        ("A00:7:HFLOW:2:{tile}:{x}:{y}:ACGT+TTGA", "1G", True),
+        ("HWUSI-EAS591:1:{tile}:{x}:{y}#0", "1G", True),
+        ("read:{tile}:{x}:{y}", "1G", False),
+    ],
+)
+def test_planted_optical_duplicates_are_counted(tmp_path, monkeypatch, name_format, memory, is_located):
+    monkeypatch.setattr(plan, "_MIN_PART_BYTES", 3000)
+    templates, optical = pairs_on_a_flow_cell(name_format)
+    metrics = metrics_of(prepared_sort(tmp_path, [1000], templates, mark_duplicates=True)(memory))
+    assert int(metrics["READ_PAIR_DUPLICATES"]) == len(templates) - 300
+    assert int(metrics["READ_PAIR_OPTICAL_DUPLICATES"]) == optical * is_located
+
+
+@pytest.mark.slow
+def test_optical_duplicates_and_the_library_size_are_those_of_picard(tmp_path, peer_program):
+    templates, _ = pairs_on_a_flow_cell("A00:7:HFLOW:2:{tile}:{x}:{y}")
+    bam = prepared_sort(tmp_path, [1000], templates, mark_duplicates=True)("1G")
+    theirs = tmp_path / "picard.bam"
+    report = tmp_path / "picard.bam.duplicate_metrics.txt"
+    peer_program("picard")
+    options = "--ASSUME_SORT_ORDER", "coordinate", "--SORTING_COLLECTION_SIZE_RATIO", "0.001"
+    printed("picard", "MarkDuplicates", "-I", bam, "-O", theirs, "-M", report, *options)
+    report.write_text(report.read_text().split("\n\n## HISTOGRAM")[0])
+    for column in ("READ_PAIR_OPTICAL_DUPLICATES", "ESTIMATED_LIBRARY_SIZE"):
+        assert metrics_of(bam)[column] == metrics_of(theirs)[column]

@@ -10,10 +10,11 @@ from hpcsuite.backend.primitives import inclusive_scan
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
 from hpcsuite.workloads.map.read_groups import Libraries, id_table
-from hpcsuite.workloads.map.sorting.rows import RECORD_ROWS, SIGNATURES, Rows, sorted_order, sorted_rows
+from hpcsuite.workloads.map.sorting.rows import COPIES, RECORD_ROWS, SIGNATURES, Rows, sorted_order, sorted_rows
 
 MAX_CONTIGS = 1 << 30
 """A signature can tell so many apart, counting each once for every library."""
+_LOCATION = 2  # the word of a Copy
 
 
 class LibraryFinder:
@@ -48,14 +49,29 @@ def signatures_of(
     return signatures
 
 
-def marks_of(host: Backend, signatures: Rows, before: Rows) -> Rows:
-    """Returns the duplicates' marks, sorted. `before` holds the signature that precedes all these, if any."""
+def marks_of(host: Backend, signatures: Rows, before: Rows) -> tuple[Rows, Rows]:
+    """Returns the duplicates' marks and the located copies, each sorted.
+
+    `before` holds the signature that precedes all these, if any.
+    """
     launch = host.module(programs.DUPLICATES).launch
     order = sorted_order(host, SIGNATURES, signatures)
     is_duplicate = np.empty(len(order), np.uint8)
     previous: dict[str, Any] = {"before": before, "has_before": len(before)}
     launch("find_duplicates", len(order), signatures=signatures, order=order, **previous, is_duplicate=is_duplicate)
-    duplicates = order[is_duplicate.view(np.bool_)]
+    places = np.flatnonzero(is_duplicate)
+    duplicates = order[places]
     marks = RECORD_ROWS.empty(len(duplicates))
     launch("make_marks", len(marks), signatures=signatures, duplicates=duplicates, marks=marks)
-    return sorted_rows(host, RECORD_ROWS, marks)
+    copies = COPIES.empty(2 * len(places))
+    launch("list_copies", len(places), signatures=signatures, order=order, before=before, places=places, copies=copies)
+    copies = copies[copies[:, _LOCATION] != 0]
+    return sorted_rows(host, RECORD_ROWS, marks), sorted_rows(host, COPIES, copies)
+
+
+def count_optical(host: Backend, copies: Rows, before: Rows, contigs: int, libraries: int) -> NDArray[np.int64]:
+    """Returns each library's number of pairs that are optical duplicates."""
+    copies = np.concatenate([before, sorted_rows(host, COPIES, copies)])
+    found = np.empty(len(copies) - 1, np.int32)
+    host.module(programs.DUPLICATES).launch("find_optical", len(found), copies=copies, contigs=contigs, libraries=found)
+    return np.bincount(found[found >= 0], minlength=libraries)

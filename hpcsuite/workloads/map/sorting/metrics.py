@@ -24,6 +24,8 @@ class DuplicateCounts(NamedTuple):
     unmapped: int = 0
     unpaired_duplicates: int = 0
     paired_duplicates: int = 0
+    optical_duplicates: int = 0
+    """Of the paired ones."""
 
     @classmethod
     def of(cls, flag_counts: NDArray[np.int64]) -> "DuplicateCounts":
@@ -47,8 +49,8 @@ class DuplicateCounts(NamedTuple):
 
     def library_size(self) -> int | None:
         """Solves Lander and Waterman's distinct = size * (1 - exp(-pairs / size)). It takes a duplicate pair."""
-        pairs = self.paired // 2
-        distinct = pairs - self.paired_duplicates // 2
+        pairs = (self.paired - self.optical_duplicates) // 2  # those tell nothing about the library
+        distinct = self.paired // 2 - self.paired_duplicates // 2
         if not 0 < distinct < pairs:
             return None
         low, high = float(distinct), float(pairs) ** 2
@@ -61,6 +63,7 @@ class DuplicateCounts(NamedTuple):
         values = {
             "map/duplicates": (np.int64(self.duplicates), "reads"),
             "map/paired_duplicates": (np.int64(self.paired_duplicates), "reads"),
+            "map/optical_duplicates": (np.int64(self.optical_duplicates), "reads"),
             "map/duplication_rate": (np.float64(self.rate), "1"),
         }
         attributes = {name: {"units": units} for name, (_, units) in values.items()}
@@ -74,7 +77,7 @@ class DuplicateCounts(NamedTuple):
             "UNMAPPED_READS": self.unmapped,
             "UNPAIRED_READ_DUPLICATES": self.unpaired_duplicates,
             "READ_PAIR_DUPLICATES": self.paired_duplicates // 2,
-            "READ_PAIR_OPTICAL_DUPLICATES": 0,
+            "READ_PAIR_OPTICAL_DUPLICATES": self.optical_duplicates // 2,
             "PERCENT_DUPLICATION": f"{self.rate:.6f}",
             "ESTIMATED_LIBRARY_SIZE": self.library_size() or "",
         }

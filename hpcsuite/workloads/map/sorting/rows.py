@@ -35,7 +35,8 @@ class Layout(NamedTuple):
 
 # A key ends in the record's ordinal, which grows in input order. So a sort can be cut between any two records.
 RECORD_ROWS = Layout(width=3, key_width=2, has_records=True)  # RecordRow of kernels/bam_record.h
-SIGNATURES = Layout(width=5, key_width=4, has_records=False)  # Signature of kernels/duplicates.cpp
+SIGNATURES = Layout(width=6, key_width=4, has_records=False)  # Signature of kernels/duplicates.cpp
+COPIES = Layout(width=4, key_width=4, has_records=False)  # Copy, likewise
 
 
 def sorted_order(host: Backend, layout: Layout, rows: Rows) -> Order:

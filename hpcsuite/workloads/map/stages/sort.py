@@ -7,6 +7,7 @@ from itertools import starmap
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcsuite.framework.chunks import TEXT_OUTPUT, Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.outputs import Companion
@@ -21,16 +22,17 @@ from hpcsuite.workloads.map.output.header import BGZF_EOF
 from hpcsuite.workloads.map.plan import Plan, SortBudget
 from hpcsuite.workloads.map.read_groups import ONE_LIBRARY, Libraries
 from hpcsuite.workloads.map.sorting import bam_index
-from hpcsuite.workloads.map.sorting.duplicates import marks_of
+from hpcsuite.workloads.map.sorting.duplicates import count_optical, marks_of
 from hpcsuite.workloads.map.sorting.merge import GROUPS, Merger
 from hpcsuite.workloads.map.sorting.metrics import DuplicateCounts, picard_text
 from hpcsuite.workloads.map.sorting.partition import Part, RunReader
 from hpcsuite.workloads.map.sorting.records import SortedRecords
-from hpcsuite.workloads.map.sorting.rows import RECORD_ROWS, SIGNATURES, Layout, Rows
+from hpcsuite.workloads.map.sorting.rows import COPIES, RECORD_ROWS, SIGNATURES, Layout, Rows
 from hpcsuite.workloads.map.sorting.runs import RUN, Run, run_of_marks
 
 _MARKING_STAGE, MERGING_STAGE = "marking", "merging"
 _SPLITTERS, _CUTS, _BAI, _CSI, _METRICS = "splitters", "cuts", "bai", "csi", "duplicate metrics"  # kinds of chunk
+_COPIES, _OPTICAL = "copies", "optical duplicates"  # the second is a stage too
 CRAI = "crai"  # a kind of chunk too
 _MAX_CUTTING_UNITS = 256  # every part fetches from each of them
 _ROWS_PER_CUTTING_UNIT = 1 << 22
@@ -79,11 +81,13 @@ def sorting_stages(
         yield from signatures.stages()
         yield _marking_stage(signatures)
         runs += map(Run.of_records, chunk_index.find(_MARKING_STAGE, RUN))
+    optical = yield from _optical_stages(plan, chunk_index, file)
     records = _Division(2, RECORD_ROWS, runs, plan, chunk_index)
     yield from records.stages()
     yield _merging_stage(records, file)
     group_refs = chunk_index.find(MERGING_STAGE, GROUPS)
     totals = np.sum([chunk_ref.facts for chunk_ref in group_refs], axis=0).reshape(len(file.libraries.names), -1)
+    totals[:, DuplicateCounts._fields.index("optical_duplicates")] = 2 * optical
     counts = {name: DuplicateCounts(*row) for name, row in zip(file.libraries.names, totals.tolist(), strict=True)}
     yield _quiet_stage("finishing", 1, lambda context, _: _companion_chunks(context, file, group_refs, counts))
     return DuplicateCounts(*totals.sum(axis=0).tolist()).metadata() if file.marks_duplicates else Metadata()
@@ -146,13 +150,36 @@ def _marking_stage(signatures: _Division) -> Stage:
         read_ahead = ReadAhead(context, load, signatures.parts)
 
         def mark(unit: int) -> Iterator[Chunk]:
-            for marks in starmap(partial(marks_of, context.host()), read_ahead.items(unit)):
+            for marks, copies in starmap(partial(marks_of, context.host()), read_ahead.items(unit)):
                 if len(marks):
                     yield run_of_marks(marks)
+                if len(copies):
+                    yield Chunk(_COPIES, copies.reshape(-1).view(np.uint8), {"copies": len(copies)})
 
         return mark
 
     return Stage(_MARKING_STAGE, signatures.parts, start, "parts", lambda _: 1, signatures.parts, in_flight=2)
+
+
+def _optical_stages(plan: Plan, chunk_index: ChunkIndex, file: SortedFile) -> Generator[Stage, None, NDArray[np.int64]]:
+    """Sorts the pairs that have copies by their places on the flow cell. Returns each library's optical duplicates."""
+    libraries = len(file.libraries.names)
+    chunk_refs = chunk_index.find(_MARKING_STAGE, _COPIES) if file.marks_duplicates else []
+    runs = [Run(chunk_ref, chunk_ref.notes["copies"]) for chunk_ref in chunk_refs]
+    if not runs:
+        return np.zeros(libraries, np.int64)
+    copies = _Division(3, COPIES, runs, plan, chunk_index)
+
+    def count(context: Context, unit: int) -> Iterator[Chunk]:
+        reader = copies.reader(context)
+        pairs = np.zeros(libraries, np.int64)
+        for block in reader.blocks(copies.part(context, unit)):
+            pairs += count_optical(context.host(), reader.load(block)[0], block.before, file.contigs, libraries)
+        yield Chunk(_OPTICAL, pairs, facts=pairs.tolist())
+
+    yield from copies.stages()
+    yield _quiet_stage(_OPTICAL, copies.parts, count)
+    return np.array(np.sum([chunk_ref.facts for chunk_ref in chunk_index.find(_OPTICAL, _OPTICAL)], axis=0), np.int64)
 
 
 def _merging_stage(records: _Division, file: SortedFile) -> Stage:

@@ -4,12 +4,19 @@
 // read's end, then pairs before single reads, then by the mate's end, and the best score first.
 #include "../../kernels/id_table.h"
 #include "bam_record.h"
+#include "flow_cell.h"
 
 constexpr u8 MIN_COUNTED_QUALITY = 15;
 constexpr i64 MAX_OVERHANG = 1 << 30;  // a clipped end may lie before its contig's start
 
 struct Signature {
   u64 end, mate_end, inverted_score, ordinal, coordinate;
+  u64 location;  // only the left read of a pair has it
+};
+
+// A pair that has copies. In sorted order, an optical duplicate follows a copy that lay near it.
+struct Copy {
+  u64 end, mate_end, location, ordinal;
 };
 
 // Values of `mate_end`. A STAND_IN shows single reads the 5' end of a read whose own signature is elsewhere.
@@ -33,6 +40,7 @@ struct Extent {
 
   i64 five_prime() const { return is_reverse ? last : first; }
   u64 packed(i64 position, u64 two_bits) const { return contig << 34 | (position + MAX_OVERHANG) << 2 | two_bits; }
+  static i64 contig_of(u64 packed) { return packed >> 34; }
   u64 packed_five_prime() const { return packed(five_prime(), is_reverse ? REVERSE_END : FORWARD_END); }
 };
 
@@ -103,8 +111,12 @@ KERNEL(sign_records, const u8* data, const i64* starts, i64 count, const u64* ro
     const BamRecord* mate = has_mapped_mate(record) ? find_mate(data, starts, count, i) : nullptr;
     if (!mate) continue;
     signature->inverted_score -= score_of(*mate);
-    if (wanted == 2) sign_same_strand(own, Extent(*mate, first_contig), record.has(FIRST_MATE), *signature);
-    else signature->mate_end = Extent(*mate, first_contig).packed_five_prime();
+    const Extent other(*mate, first_contig);
+    const bool is_first = record.has(FIRST_MATE);
+    if (wanted == 2) sign_same_strand(own, other, is_first, *signature);
+    else signature->mate_end = other.packed_five_prime();
+    if (own.packed_five_prime() < other.packed_five_prime() + is_first)
+      signature->location = location_of((const u8*)(&record + 1), wanted == 1 && is_first);
   }
 }
 
@@ -124,5 +136,30 @@ KERNEL(make_marks, const u64* signatures, const u32* duplicates, u64* marks) {
   FOR_EACH(i) {
     const Signature& signature = ((const Signature*)signatures)[duplicates[i]];
     ((RecordRow*)marks)[i] = {signature.coordinate, signature.ordinal, 0};
+  }
+}
+
+// For each duplicate, at `places` in the order, copies[][2] gets itself and the signature before it. That is left
+// empty if it is among these duplicates, or no copy. So a pair is listed twice only at the border of two blocks.
+KERNEL(list_copies, const u64* signatures, const u32* order, const u64* before, const i64* places, u64* copies) {
+  const Signature* all = (const Signature*)signatures;
+  auto copy_of = [](const Signature& of) { return Copy{of.end, of.mate_end, of.location, of.ordinal}; };
+  FOR_EACH(i) {
+    const i64 k = places[i];
+    Copy* two = (Copy*)copies + 2 * i;
+    two[0] = copy_of(all[order[k]]);
+    const Signature& previous = k ? all[order[k - 1]] : *(const Signature*)before;
+    const bool is_listed = i > 0 && places[i - 1] == k - 1;
+    two[1] = is_listed || two[0].mate_end == NO_MATE ? Copy{} : copy_of(previous);
+  }
+}
+
+// An item is one of the sorted copies after the first. It gets its library if it is an optical duplicate, or else -1.
+KERNEL(find_optical, const u64* copies, i64 contigs, i32* libraries) {
+  FOR_EACH(k) {
+    const Copy &previous = ((const Copy*)copies)[k], &own = (&previous)[1];
+    const bool is_optical = own.end == previous.end && own.mate_end == previous.mate_end &&
+        own.ordinal != previous.ordinal && are_near(own.location, previous.location);
+    libraries[k] = is_optical ? Extent::contig_of(own.end) / contigs : -1;
   }
 }
