@@ -27,8 +27,10 @@ class Nucmer(Mem):
         settings = self.settings
         self._command_line = command_line
         self._output = Path(settings.output) if settings.output else None
-        delta = self._output if settings.format == "delta" else None
-        self._files = delta_paths.of_inputs(settings.reference, settings.queries, delta)
+        if settings.format == "delta":
+            self._files = delta_paths.of_inputs(settings.reference, settings.queries, self._output)
+        else:
+            self._files = delta_paths.unexamined(settings.reference, settings.queries)
 
     def output_files(self) -> list[OutputFile]:
         companions = [Companion(file.copy, side) for side, file in zip(SIDES, self._files, strict=True) if file.copy]
@@ -39,8 +41,7 @@ class Nucmer(Mem):
     def read_inputs(self, job: Job) -> list[str]:
         if self._output and self._output.is_file() and _holds_sequences(self._output):
             raise not_replaced(self._output, "holds sequences or compressed data")  # the flag's value was forgotten
-        warnings = delta_paths.warnings_of(self._files) if self.settings.format == "delta" else []
-        return [*super().read_inputs(job), *warnings]
+        return [*super().read_inputs(job), *delta_paths.warnings_of(self._files)]
 
     def describe(self, plan: Plan) -> dict[str, str]:
         copies = [str(file.copy) for file in self._files if file.copy]

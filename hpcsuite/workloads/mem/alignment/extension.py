@@ -39,13 +39,14 @@ def letters_to_align(requests: NDArray[np.void]) -> NDArray[np.int64]:
 
 
 class Extender:
-    """It takes half of the budget for letters, and an eighth for matrices."""
+    """It takes an eighth of the budget for matrices, and loads the `letters` into the `text` as it needs them."""
 
-    def __init__(self, context: DeviceContext, letters: Letters, break_length: int) -> None:
+    def __init__(self, context: DeviceContext, letters: Letters, text: PagedText, break_length: int) -> None:
         self._context = context
         self._backend = context.backend
         self._launch = context.backend.module(EXTEND).launch
-        self._text = PagedText(context.backend, letters, context.budget // 2)
+        self._letters = letters
+        self._text = text
         self._break_length = break_length_of(break_length)
 
     def extend(self, extensions: Array, are_short: bool) -> Array:
@@ -85,7 +86,7 @@ class Extender:
             "mark_pages", len(part), extensions=extensions[part.start :], size=text.size, page_bits=text.page_bits,
             is_wanted=is_wanted,
         )  # fmt: skip
-        if text.load(self._backend.download(is_wanted).view(np.bool_)):
+        if text.load(self._letters, self._backend.download(is_wanted).view(np.bool_)):
             yield part
         else:
             yield from self._loaded_parts(extensions, part[: len(part) // 2])

@@ -21,10 +21,9 @@ class Letters(Protocol):
 
 
 class PagedText:
-    def __init__(self, backend: Backend, letters: Letters, max_bytes: int) -> None:
+    def __init__(self, backend: Backend, size: int, max_bytes: int) -> None:
         self._backend = backend
-        self._letters = letters
-        self.size = letters.size
+        self.size = size
         self.page_bits = min(max((max_bytes // _WANTED_SLOTS).bit_length() - 1, _MIN_PAGE_BITS), _MAX_PAGE_BITS)
         self.page_count = ceil_div(self.size, 1 << self.page_bits)
         self._capacity = min(self.page_count, max(max_bytes >> self.page_bits, _MIN_SLOTS))
@@ -32,7 +31,7 @@ class PagedText:
         self._slots = np.full(self.page_count, -1, np.int32)
         self._used = 0
 
-    def load(self, is_wanted: NDArray[np.bool_]) -> bool:
+    def load(self, letters: Letters, is_wanted: NDArray[np.bool_]) -> bool:
         """Brings these pages to the device, unless they are too many. When it is full, it forgets all the others."""
         if np.count_nonzero(is_wanted) > self._capacity:
             return False
@@ -46,7 +45,7 @@ class PagedText:
             position = int(run[0]) << self.page_bits
             count = min(len(run) << self.page_bits, self.size - position)
             start = int(self._slots[run[0]]) << self.page_bits
-            self._letters.load(position, self._pages[start : start + count])
+            letters.load(position, self._pages[start : start + count])
         return True
 
     def arguments(self) -> dict[str, Any]:

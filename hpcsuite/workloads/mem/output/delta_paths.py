@@ -33,6 +33,11 @@ def of_inputs(reference: Path, queries: Sequence[Path], delta: Path | None = Non
     return _named([reference], delta, "reference"), _named(queries, delta, "query")
 
 
+def unexamined(reference: Path, queries: Sequence[Path]) -> tuple[NamedFile, NamedFile]:
+    """For the other formats, from which no tool reads the sequences."""
+    return NamedFile(_name_of(reference), True), NamedFile(_name_of(queries[0]), True)
+
+
 def header_of(files: Sequence[NamedFile]) -> bytes:
     names = (_BLANK.sub(lambda blank: b"%%%02X" % blank[0][0], file.name) for file in files)
     return b" ".join(names) + b"\nNUCMER\n"

@@ -15,6 +15,7 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.alignment import layout
 from hpcsuite.workloads.mem.alignment.extension import Extender
 from hpcsuite.workloads.mem.alignment.joining import Joiner
+from hpcsuite.workloads.mem.alignment.paged_text import PagedText
 from hpcsuite.workloads.mem.matcher.letters import StoredLetters
 from hpcsuite.workloads.mem.matcher.stored import SequenceReader, StoredSequences
 from hpcsuite.workloads.mem.settings import Alignment
@@ -26,21 +27,29 @@ class Rank:
     """What a rank keeps from one stage to the next, above all the letters on its device."""
 
     def __init__(self, context: Context, shared: "Ranks") -> None:
-        self.context = context
         self.settings = shared.settings
         self._sequences = shared.reference, shared.queries
-        self._letters = StoredLetters(context, shared.reference.letters + shared.queries.letters)
+        self.enter(context)
         self._device_lock = threading.Lock()
         self.targets: dict[int, NDArray[np.int64]] = {}
         """Those of the joiner of each unfinished group that this rank has walked."""
         self.kept: tuple[Joiner, int] | None = None
         """The joiner of the only unfinished group, for which all ranks wait, and how many chunks it has learnt."""
 
-    @cached_property
-    def extender(self) -> Extender:
-        return Extender(self.context, self._letters, self.settings.break_length)
+    def enter(self, context: Context) -> None:
+        """Each stage has a context of its own."""
+        self.context = context
+        self._letters = StoredLetters(context, [chunk_ref for side in self._sequences for chunk_ref in side.letters])
 
     @cached_property
+    def _text(self) -> PagedText:
+        return PagedText(self.context.backend, self._letters.size, self.context.budget // 2)
+
+    @property
+    def extender(self) -> Extender:
+        return Extender(self.context, self._letters, self._text, self.settings.break_length)
+
+    @property
     def host(self) -> Backend:
         return self.context.host()
 
@@ -67,9 +76,11 @@ class Ranks:
     _rank: Rank | None = None
 
     def of(self, context: Context) -> Rank:
-        if self._rank is None or self._rank.context is not context:
-            context.backend.release_memory()  # of the stages before
+        context.backend.release_memory()  # of the stages before
+        if self._rank is None:
             self._rank = Rank(context, self)
+        else:
+            self._rank.enter(context)
         return self._rank
 
     def forget(self) -> None:

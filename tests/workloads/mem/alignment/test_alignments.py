@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from hpcsuite.workloads.mem.alignment import clustering
 from hpcsuite.workloads.mem.alignment.extension import Extender
-from hpcsuite.workloads.mem.stages import align, clusters
+from hpcsuite.workloads.mem.stages import align, aligning_rank, clusters
 from tests.memory import within_memory
 from tests.workloads.mem.alignment.genomes import mutated, satellite
 from tests.workloads.mem.alignment.rows import cigars_of
@@ -149,6 +150,21 @@ def test_extensions_in_stages_of_their_own_give_the_same(run, monkeypatch):
     monkeypatch.setattr(align, "_GPU_LETTERS_PER_UNIT", 1000)
     for found, array in zip(run([GENOME], queries, "1M"), expected, strict=True):
         np.testing.assert_array_equal(found, array)
+
+
+def test_the_letters_and_the_joiner_of_one_query_last_through_the_rounds(run, monkeypatch):
+    random = np.random.default_rng(8)
+    query = mutated(random, patchwork(random, GENOME, 20_000), 0.12, 0.01)
+    expected = run([GENOME], [query])
+    monkeypatch.setattr(align, "_CPU_LETTERS_PER_THREAD", 100)
+    monkeypatch.setattr(align, "_GPU_LETTERS_PER_UNIT", 100)
+    with (
+        mock.patch.object(aligning_rank, "PagedText", wraps=aligning_rank.PagedText) as texts,
+        mock.patch.object(clusters, "Joiner", wraps=clusters.Joiner) as joiners,
+        mock.patch.object(align, "_extending_stage", wraps=align._extending_stage) as rounds,
+    ):
+        np.testing.assert_array_equal(run([GENOME], [query])[1], expected[1])
+    assert rounds.call_count > 1 and texts.call_count == joiners.call_count == 1
 
 
 @pytest.mark.parametrize("letters_per_unit", [1000, 1 << 30])
