@@ -82,7 +82,7 @@ class _AxisSample:
 
 def _distinct(values: Floats) -> Floats:
     """Leaves the repeats out of sorted values."""
-    return values[np.append(True, values[1:] != values[:-1])]
+    return np.asarray(values[np.append(True, values[1:] != values[:-1])])
 
 
 class AxisSampler:
