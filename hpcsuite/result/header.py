@@ -42,9 +42,10 @@ class Header(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         start = self._position
         found = bytearray(len(buffer))
+        stop = start + len(found)
         for offset, data in self.writes:
-            low, high = max(start, offset), min(start + len(found), offset + len(data))
-            if low < high:
+            if offset < stop and start < offset + len(data):
+                low, high = max(start, offset), min(stop, offset + len(data))
                 found[low - start : high - start] = data[low - offset : high - offset]
         memoryview(buffer).cast("B")[:] = found
         self._position += len(found)

@@ -1,6 +1,7 @@
 """Ion detection on generated runs, scored against their truth and beside DEIMoS, and the conversion of mzML.
 
-$HPCSUITE_BENCHMARK_CACHE may keep the runs, of which the largest takes 10 GB.
+$HPCSUITE_BENCHMARK_CACHE may keep the runs, of which the largest takes 10 GB. The cases `large-inputs` and
+`timstof-inputs` make them ahead.
 """
 
 import statistics
