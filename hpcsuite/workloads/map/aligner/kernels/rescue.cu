@@ -39,14 +39,20 @@ KERNEL(mark_for_rescue, const i64* starts, i32* alignments, const i32* outcomes,
   }
 }
 
+constexpr int GROUP = ON_GPU ? 1 : 16;  // of consecutive diagonals, which a CPU tries in the lanes of its vectors
+
 // Only the words that fit count, so that a read is found although an adapter or a gap spoils the rest.
-INLINE int evidence_on(const Strand& strand, const Contig& contig, i64 diagonal) {
-  int evidence = 0;
+INLINE void add_evidence(const Strand& strand, const Contig& contig, i64 first_diagonal, int* evidence) {
   for (int row = 0; row < strand.length; row += 16) {
     const int from = minimum(row, strand.length - 16);
-    evidence += maximum(0, WORD_MISMATCHES - popcount(contig.differing(strand.codes_at(from), diagonal + from)));
+    const u64 codes = strand.codes_at(from), ambiguous = nonzero(codes) ^ EACH_BASE;
+    const u64 low = contig.codes_at(first_diagonal + from);
+    const u64 high = GROUP > 1 ? contig.codes_at(first_diagonal + from + 16) : 0;
+    KEEP_ROLLED for (u64 k = 0; k < GROUP; k++) {
+      const u64 reference = low >> 4 * k | high << 1 << (63 - 4 * k);
+      evidence[k] += maximum(0, WORD_MISMATCHES - popcount(nonzero(codes ^ reference) | ambiguous));
+    }
   }
-  return evidence;
 }
 
 // A warp takes a slot and an anchor, and tries the diagonal of every proper insert size without gaps.
@@ -73,8 +79,12 @@ KERNEL(rescue_mates, const u64* fm_index, const u64* packed, const i64* starts, 
       const Contig contig(index, anchor.contig);
       constexpr int SHIFTS = MAX_RESCUE_WINDOW + 1;
       int best = 0;
-      for (int shift = item % WARP_SIZE; shift <= sizes.max - sizes.min; shift += WARP_SIZE)
-        best = maximum(best, evidence_on(strand, contig, first + shift) * SHIFTS + (SHIFTS - 1 - shift));
+      for (int start = item % WARP_SIZE * GROUP; start <= sizes.max - sizes.min; start += WARP_SIZE * GROUP) {
+        int evidence[GROUP] = {};
+        add_evidence(strand, contig, first + start, evidence);
+        UNROLL for (int shift = start, lane = 0; lane < GROUP; shift++, lane++)
+          if (shift <= sizes.max - sizes.min) best = maximum(best, evidence[lane] * SHIFTS + (SHIFTS - 1 - shift));
+      }
       best = -warp_min(-best);
       if (best / SHIFTS <= max_evidence) continue;
       max_evidence = best / SHIFTS;
