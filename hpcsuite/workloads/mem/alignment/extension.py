@@ -72,11 +72,12 @@ class Extender:
         starts = backend.zeros([len(requests) + 1], np.int64)
         self._launch("list_operation_counts", len(requests), extensions=extensions, counts=starts[1:])
         inclusive_scan(backend, starts)
-        packed = backend.empty([last_of(backend, starts)], np.uint32)
+        count = last_of(backend, starts)
+        packed = backend.empty([max(1, count)], np.uint32)
         self._launch(
             "pack_operations", len(requests), extensions=extensions, starts=starts, scattered=scattered, packed=packed
         )
-        return download_rows(backend, extensions, EXTENSION), backend.download(packed)
+        return download_rows(backend, extensions, EXTENSION), backend.download(packed)[:count]
 
     def _loaded_parts(self, extensions: Array, part: range) -> Iterator[range]:
         """Halves the extensions until their letters fit the device. Those are there while a part is yielded."""

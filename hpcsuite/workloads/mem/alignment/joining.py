@@ -30,6 +30,10 @@ class Walk(NamedTuple):
     """While a pair has any, its other rows are a guess."""
 
 
+def _room_for(count: int) -> Walk:
+    return Walk(*(np.empty(count, row) for row in (layout.JOINED, layout.SEGMENT, layout.EXTENSION)))
+
+
 def _keys_of(extensions: _Numbers) -> NDArray[np.uint64]:
     """As `key_of` in the kernel. One key sorts many times faster than two."""
     return (extensions[:, 0] << QUERY_KEY_BITS | extensions[:, 1] & (1 << QUERY_KEY_BITS) - 1).view(np.uint64)
@@ -52,6 +56,7 @@ class Joiner:
         """What the walks have found out about the clusters. A later joiner of the same pieces may take it over."""
         self._pairs = self._find_pairs()
         self._capacities = _ROWS_PER_PIECE * self._pairs["piece_count"]
+        self._outputs = _room_for(0)  # reused, since fresh memory is slow to touch
         self._unsettled = np.arange(len(self._pairs))
         self._alignments = [np.empty(0, layout.JOINED)]
         self._segments = [np.empty(0, layout.SEGMENT)]
@@ -75,7 +80,9 @@ class Joiner:
 
     def alignments(self) -> tuple[NDArray[np.void], NDArray[np.void]]:
         """Once there are no requests: rows of ALIGNMENT without their counts, and the segments of each in turn."""
-        joined, segments = np.concatenate(self._alignments), np.concatenate(self._segments)
+        self._outputs = _room_for(0)
+        joined = layout.joined_rows(self._alignments)
+        segments = layout.joined_rows(self._segments)
         starts = self._starts
         rows = np.zeros(len(joined), ALIGNMENT)
         rows["query"], is_reverse = np.divmod(joined["strand"], 2)
@@ -129,7 +136,9 @@ class Joiner:
         while True:
             capacities = self._capacities[self._unsettled]
             starts = starts_of(capacities)
-            walk = Walk(*(np.empty(starts[-1], row) for row in (layout.JOINED, layout.SEGMENT, layout.EXTENSION)))
+            if len(self._outputs.segments) < starts[-1]:
+                self._outputs = _room_for(starts[-1])
+            walk = self._outputs
             self._launch(
                 "join_clusters", len(pairs), pairs=words_of(pairs), pieces=words_of(self._pieces),
                 offsets=self._anchors, known=self._known, known_keys=keys, known_order=order, known_count=len(keys),

@@ -5,6 +5,7 @@ both. So an alignment to a query's reverse strand runs forwards too. A `strand` 
 its reverse.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,10 @@ def words_of(rows: NDArray[Any]) -> NDArray[np.int64]:
 def rows_of(words: NDArray[np.int64], row: np.dtype[np.void]) -> NDArray[np.void]:
     """The inverse of `words_of`. NumPy copies words many times faster than rows."""
     return words.reshape(-1).view(row)
+
+
+def joined_rows(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
+    return rows_of(np.concatenate(list(map(words_of, parts))), parts[0].dtype)
 
 
 def indices_of(firsts: NDArray[np.int64], counts: NDArray[Any]) -> NDArray[np.int64]:

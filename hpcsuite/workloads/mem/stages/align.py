@@ -102,7 +102,7 @@ class _Progress:
 
 
 def _moved(extensions: NDArray[np.void], offset: int) -> NDArray[np.void]:
-    extensions = layout.rows_of(layout.words_of(extensions).copy(), layout.EXTENSION)
+    extensions = layout.joined_rows([extensions])  # a quick copy
     extensions["operation_start"] += offset
     return extensions
 

@@ -128,11 +128,9 @@ class Clusters:
             pieces = pieces.compress(is_own)
             pieces["first_anchor"] += start // layout.ANCHOR_OFFSET_WORDS
             pieces["operation_start"] += self.operation_offsets[number]
-            parts.append(layout.words_of(pieces))
+            parts.append(pieces)
         anchors = _joined_anchors(context, [self.anchors[number] for number in group.chunks])
-        return Joiner(
-            rank.host, rank.settings, rank.starts, layout.rows_of(np.concatenate(parts), layout.PIECE), anchors
-        )
+        return Joiner(rank.host, rank.settings, rank.starts, layout.joined_rows(parts), anchors)
 
 
 def stored_clusters(chunk_index: ChunkIndex) -> Clusters:
