@@ -18,7 +18,13 @@ from hpcsuite.workloads.registry import WORKLOADS, part_of, workloads_by_field
 
 SHARED_COMMANDS = {command.name: command for command in (*JOB_COMMANDS, *MACHINE_COMMANDS)}
 _HELP_WORDS = ("-h", "--help", "help")
-_IN_PLACE_OF = dict.fromkeys(("blast", "blastp", "blastn", "blastx", "tblastn"), "search") | {"bwa": "map"}
+_IN_PLACE_OF = {
+    **dict.fromkeys(("blast", "blastp", "blastn", "blastx", "tblastn"), "search"),
+    **dict.fromkeys(("delta-filter", "show-coords", "show-snps"), "export"),
+    "bwa": "map",
+    "dnadiff": "nucmer",
+    "mummerplot": "plot",
+}
 _FIRST_STEPS = ("hpcsuite example gisaxs", "hpcsuite run gisaxs.yaml", "hpcsuite plot gisaxs.h5")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".hd5", ".nxs")
 PICTURES = (".png", ".pdf", ".svg")
 ALIGNMENTS = (".sam", ".bam", ".cram")
-SEQUENCE_OUTPUTS = (*ALIGNMENTS, ".delta", ".paf", ".vcf")
+SEQUENCE_OUTPUTS = (*ALIGNMENTS, ".delta", ".1delta", ".mdelta", ".paf", ".vcf")
 TABLES = (".csv", ".tsv")
 DETECTOR_IMAGES = (".tif", ".tiff", ".edf")
 YAML = (".yaml", ".yml")
@@ -18,6 +18,7 @@ _OTHERS = """
     .rds .sqlite .toml .xls .xlsb .xlsm .xlsx .zarr
     .bmp .cbf .eps .fits .gif .jpeg .jpg .mrc .ps .webp .obj .ply .stl .vtk
     .aln .axt .bcf .bed .chain .delta .fa .faa .fasta .fastq .fna .fq .gff .gff3 .gtf .maf .paf .psl .vcf
+    .mcoords .mdelta .qdiff .rdiff .snps
     .cdf .imzml .mgf .ms1 .ms2 .msp .mz5 .mzdata .mzid .mzml .mzmlb .mztab .tdf .tdf_bin
 """
 _KNOWN = {*HDF5, *PICTURES, *ALIGNMENTS, *TABLES, *DETECTOR_IMAGES, *YAML, *COMPRESSED, *_OTHERS.split()}

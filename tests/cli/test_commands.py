@@ -64,7 +64,7 @@ def test_any_grid_can_be_plotted(tmp_path, q):
     assert_refused(hpcsuite("plot", tmp_path / "out.h5", "-o", tmp_path / "out.h5"), 2, ".png")
 
 
-@pytest.mark.parametrize("name", ["reads.bam", "out.delta", "out.paf.gz"])
+@pytest.mark.parametrize("name", ["reads.bam", "out.delta", "out.1delta", "out.paf.gz"])
 def test_alignments_are_not_taken_for_a_detectors_image(tmp_path, name):
     (tmp_path / name).write_text("1 2 3\n4 5 6\n")
     assert_refused(hpcsuite("plot", name, cwd=tmp_path), 2, name, "a job file makes one")
@@ -75,6 +75,7 @@ def test_alignments_are_not_taken_for_a_detectors_image(tmp_path, name):
     [
         (["--backend", "cpu", "run", JOB], "must come first"),
         (["blastp", "-query", JOB], "did you mean search?"),
+        (["mummerplot", "out.delta"], "did you mean plot?"),
         (["serach"], "did you mean search?"),
         (["run", JOB, "--verbos"], "did you mean --verbose?"),
         (["search", JOB, JOB, "-max-evalue=1"], "did you mean --max-evalue?"),

@@ -44,6 +44,7 @@ def test_an_older_table_is_replaced_through_its_link(run, tmp_path):
         (["-o", "db.fa"], "is an input"),
         (["-o", "job.yaml"], "is a job"),
         (["-o", "hits.csv"], "no .csv format; .* --format tsv or blast"),
+        (["-o", "out.snps"], "no .snps format"),
         (["-o", "hits.png"], "no .png format"),
         (["-o", "hits.csv.gz"], "no .csv format"),
         (["-o", "hits.tsv.xz"], "no .xz format"),
