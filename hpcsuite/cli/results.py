@@ -25,6 +25,7 @@ from hpcsuite.errors import InputError
 from hpcsuite.framework.commands import TextFormat
 from hpcsuite.framework.outputs import Export, Role, head_of, holds_job
 from hpcsuite.framework.workload import AnyWorkload
+from hpcsuite.io.bgzf import bgzf_writer
 from hpcsuite.io.hdf5 import HDF5_SIGNATURE
 from hpcsuite.io.inputs import is_recorded, is_stream
 from hpcsuite.io.outputs import check_output, not_replaced, open_output, real_path, unwritable
@@ -205,7 +206,7 @@ def write_export(
         with open_output(output) as stream:
             if write.is_binary and stream.isatty():
                 raise InputError("an image is not written to a terminal; name a file with -o, or redirect it")
-            with _compressed(stream) if _is_gzip(output) else contextlib.nullcontext(stream) as target:
+            with _compressed(stream, write) if _is_gzip(output) else contextlib.nullcontext(stream) as target:
                 write(file[group_name], target)
     except BrokenPipeError:
         pass  # the reader has seen all that it wants
@@ -256,7 +257,9 @@ def _is_gzip(output: Path | None) -> bool:
     return output is not None and output.suffix.lower() == ".gz"
 
 
-def _compressed(stream: BinaryIO) -> BinaryIO:
+def _compressed(stream: BinaryIO, chosen: Export) -> contextlib.AbstractContextManager[BinaryIO]:
+    if chosen.is_indexable:
+        return bgzf_writer(stream)
     return cast(BinaryIO, igzip.IGzipFile("", "wb", fileobj=stream, mtime=0))  # type: ignore[no-untyped-call]
 
 

@@ -57,6 +57,8 @@ class Export:
     """Why the format does not suit a result, if it does not."""
     with_columns: "Callable[[str], Export] | None" = None
     """Returns the same table with the columns that a user lists."""
+    is_indexable: bool = False
+    """Whether tabix can index it, for which a name that ends in .gz must get BGZF."""
 
     def __call__(self, group: "h5py.Group", stream: BinaryIO) -> None:
         if objection := self.objection(group):

@@ -5,6 +5,7 @@ from pathlib import Path
 from hpcsuite import sequences
 from hpcsuite.backend import Backend, Program, primitives
 from hpcsuite.framework.workload import Kernels
+from hpcsuite.io.bgzf import BGZF_BLOCK_BYTES
 from hpcsuite.workloads.map import statistics
 
 MAX_READ = 1 << 20  # bases, since a seed's offset has 20 bits
@@ -16,7 +17,6 @@ SUFFIX_TILE = 128  # the positions from which one item selects suffixes; a multi
 ANCHORS = 8  # mate rescue and the search for long gaps start from at most so many of a read's alignments
 QUOTA_PARTS, QUOTA_RANKS = 3, 40  # see aligner/kernels/quotas.cu
 STATE_COUNT_ROWS = 512  # copies of the counts of candidates, since threads that add to the same number take turns
-BGZF_BLOCK_BYTES = 0xFF00  # before compression; a block still fits its slot if it does not shrink
 BGZF_SLOT_BYTES = 1 << 16
 INDEX_INTERVAL_BITS = 14  # of the positions in a smallest bin of a BAM index
 _GPU_WARP_SIZE = 32

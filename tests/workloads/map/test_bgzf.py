@@ -10,9 +10,8 @@ import pytest
 
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.cli.example import examples
-from hpcsuite.workloads.map.output.header import BGZF_EOF
+from hpcsuite.io.bgzf import BGZF_BLOCK_BYTES, BGZF_EOF
 from hpcsuite.workloads.map.output.writer import BgzfCompressor
-from hpcsuite.workloads.map.programs import BGZF_BLOCK_BYTES
 
 FRAME_BYTES, STORED_HEAD_BYTES = 26, 5
 SIZES = [*range(80), 257, 258, 259, 260, 266, *range(BGZF_BLOCK_BYTES - 1, BGZF_BLOCK_BYTES + 2)]

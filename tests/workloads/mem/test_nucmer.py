@@ -215,12 +215,13 @@ def test_the_vcf_turns_the_reference_into_the_query(tmp_path, backend_name, peer
     reference = random_letters(random, 20_000)
     query = reference[:100] + re.sub("[NR]", "A", mutated(random, reference[100:-100])) + reference[-100:]
     case = case_in(tmp_path, [("r", reference)], [("q;=1", reverse_complement(query))])
-    assert "QNAME=q%3B%3D1;" in exported(run_job(case, backend_name, "1G"), "x.vcf")
+    result = run_job(case, backend_name, "1G")
+    assert "QNAME=q%3B%3D1;" in exported(result, "x.vcf")
     bcftools = peer_program("bcftools")
     output_of(bcftools, "norm", "-c", "e", "-f", case.files[0], tmp_path / "x.vcf")  # it checks each REF
-    output_of(bcftools, "view", "-Ob", "-o", tmp_path / "x.bcf", tmp_path / "x.vcf")
-    output_of(bcftools, "index", tmp_path / "x.bcf")
-    assert "".join(output_of(bcftools, "consensus", "-f", case.files[0], tmp_path / "x.bcf").split()[1:]) == query
+    command("export", result, "-o", tmp_path / "x.vcf.gz")
+    output_of(bcftools, "index", tmp_path / "x.vcf.gz")
+    assert "".join(output_of(bcftools, "consensus", "-f", case.files[0], tmp_path / "x.vcf.gz").split()[1:]) == query
 
 
 def test_genomes_with_nothing_in_common(tmp_path):

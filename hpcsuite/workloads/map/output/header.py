@@ -14,13 +14,12 @@ import numpy as np
 import xxhash
 
 from hpcsuite.errors import InputError
+from hpcsuite.io.bgzf import BGZF_EOF
 from hpcsuite.io.source import Bytes
 from hpcsuite.result import numerals
 from hpcsuite.version import __version__
 from hpcsuite.workloads.map.index.contigs import ContigBatch, Contigs
 from hpcsuite.workloads.map.settings import Format, Settings
-
-BGZF_EOF = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200 1b00 0300 00000000 00000000")
 
 _UNSORTED_LINE = b"@HD\tVN:1.6\tSO:unsorted\tGO:query\n"
 _SORTED_LINE = b"@HD\tVN:1.6\tSO:coordinate\n"

@@ -10,13 +10,14 @@ from hpcsuite.backend.primitives import inclusive_scan
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.framework.timer import Timer
+from hpcsuite.io.bgzf import BGZF_BLOCK_BYTES
 from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.messages import quoted
 from hpcsuite.workloads.map import programs, statistics
 from hpcsuite.workloads.map.aligner.batch import MAX_ALIGNMENTS, Alignments
 from hpcsuite.workloads.map.index.fm_index import BAM_ALPHABET, BAM_CODES, FmIndex
-from hpcsuite.workloads.map.programs import BGZF_BLOCK_BYTES, BGZF_SLOT_BYTES
+from hpcsuite.workloads.map.programs import BGZF_SLOT_BYTES
 from hpcsuite.workloads.map.read_groups import field_of, joined
 from hpcsuite.workloads.map.reads import Reads
 from hpcsuite.workloads.map.settings import Format

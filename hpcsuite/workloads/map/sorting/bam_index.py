@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.bgzf import BGZF_BLOCK_BYTES, BGZF_EOF
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
-from hpcsuite.workloads.map.output.header import BGZF_EOF
 from hpcsuite.workloads.map.output.writer import BgzfCompressor
-from hpcsuite.workloads.map.programs import BGZF_BLOCK_BYTES, INDEX_INTERVAL_BITS
+from hpcsuite.workloads.map.programs import INDEX_INTERVAL_BITS
 
 Groups: TypeAlias = NDArray[np.int64]
 GROUP_WORDS = 7

@@ -14,11 +14,11 @@ from hpcsuite.framework.outputs import Companion
 from hpcsuite.framework.prefetch import ReadAhead
 from hpcsuite.framework.stage import Compute, Context, Stage
 from hpcsuite.framework.tiling import ceil_div, split_evenly
+from hpcsuite.io.bgzf import BGZF_EOF
 from hpcsuite.io.outputs import real_path
 from hpcsuite.io.source import Bytes
 from hpcsuite.messages import one_line
 from hpcsuite.result.contents import Metadata
-from hpcsuite.workloads.map.output.header import BGZF_EOF
 from hpcsuite.workloads.map.plan import Plan, SortBudget
 from hpcsuite.workloads.map.read_groups import ONE_LIBRARY, Libraries
 from hpcsuite.workloads.map.sorting import bam_index

@@ -188,5 +188,5 @@ EXPORTS = {
     "coords": Export(_write_coords, objection=partial(_objection, "coords")),
     "1coords": Export(partial(_write_coords, only_one_to_one=True), objection=partial(_objection, "coords")),
     "sam": Export(_write_sam, objection=partial(_objection, "sam")),
-    "vcf": Export(_write_vcf, objection=partial(_objection, "vcf")),
+    "vcf": Export(_write_vcf, objection=partial(_objection, "vcf"), is_indexable=True),
 }
