@@ -1,5 +1,6 @@
 """Writes at an offset: through the page cache, or straight to a local disk."""
 
+import errno
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -35,15 +36,28 @@ class DirectWriter:
         """The pages at either end, which it shares with other writes, go through the page cache."""
         first = min(-offset % mmap.PAGESIZE, len(data))
         stop = first + (len(data) - first) // mmap.PAGESIZE * mmap.PAGESIZE
-        starts = iter(range(first, stop, _PIECE_BYTES))
+        allocate(descriptor, offset, len(data))  # writes that extend a file would take turns
+        try:
+            self._write_pages(descriptor, data[first:stop], offset + first)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            stop = first  # the disk refuses O_DIRECT, or its blocks are larger than a page
+        write_at(descriptor, data[:first].data, offset)
+        write_at(descriptor, data[stop:].data, offset + stop)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _write_pages(self, descriptor: int, data: Bytes, offset: int) -> None:
+        starts = iter(range(0, len(data), _PIECE_BYTES))
 
         def write_pieces(buffer: Bytes) -> None:
             for start in starts:
-                piece = buffer[: stop - start]
+                piece = buffer[: len(data) - start]
                 piece[:] = data[start : start + len(piece)]
                 write_at(direct, piece.data, offset + start)
 
-        allocate(descriptor, offset, len(data))  # writes that extend a file would take turns
         direct = os.open(f"/proc/self/fd/{descriptor}", os.O_WRONLY | os.O_DIRECT)
         try:
             writes = [self._threads.submit(write_pieces, buffer) for buffer in self._buffers]
@@ -52,11 +66,6 @@ class DirectWriter:
             os.close(direct)
         for each in writes:
             each.result()
-        write_at(descriptor, data[:first].data, offset)
-        write_at(descriptor, data[stop:].data, offset + stop)
-
-    def close(self) -> None:
-        self._threads.shutdown()
 
     @cached_property
     def _buffers(self) -> Bytes:

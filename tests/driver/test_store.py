@@ -1,5 +1,10 @@
 """How a rank's store keeps chunks: in files, straight on the disk, or in memory."""
 
+import errno
+import fcntl
+import os
+import weakref
+
 import numpy as np
 import pytest
 
@@ -33,6 +38,23 @@ def test_text_that_goes_straight_to_the_disk_may_start_and_end_anywhere(tmp_path
     assert (tmp_path / "shared").read_bytes() == np.concatenate(texts).tobytes()
 
 
+@pytest.mark.parametrize("call", ["open", "pwrite"])
+def test_a_disk_that_refuses_direct_writes_gets_ordinary_ones(tmp_path, monkeypatch, store, call):
+    original = getattr(os, call)
+
+    def refusing(file, second, *others):
+        if (second if call == "open" else fcntl.fcntl(file, fcntl.F_GETFL)) & os.O_DIRECT:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        return original(file, second, *others)
+
+    monkeypatch.setattr(stores, "is_local_disk", lambda _: True)
+    monkeypatch.setattr(stores, "MIN_DIRECT_BYTES", 100)
+    monkeypatch.setattr(os, call, refusing)
+    texts = random_bytes(10_000, 20_000)
+    chunk_refs = [store.append(Chunk(TEXT_OUTPUT, text)) for text in texts]
+    assert store.locate(chunk_refs[0]).read_bytes() == np.concatenate(texts).tobytes()
+
+
 def test_much_data_is_dealt_to_a_few_spools(tmp_path, monkeypatch, store):
     monkeypatch.setattr(stores, "_STRIPE_BYTES", 1000)
     rows = random_bytes(*[700] * 30)
@@ -57,3 +79,16 @@ def test_stashed_chunks_stay_in_memory_as_far_as_they_may(tmp_path, store):
         store.discard(spool)
     store.stash(Chunk("text", rows[3], temporary="second"))
     assert not list(tmp_path.iterdir())
+
+
+def test_closing_frees_the_chunks_in_memory(tmp_path):
+    """A run's store lasts until the collector finds it, which may be many runs later."""
+    store = FileStore(tmp_path, tmp_path / "out", "0", one_node=True)
+    store.max_held_bytes = 1000
+    (rows,) = random_bytes(1000)
+    store.stash(Chunk("text", rows, temporary="first"))
+    held = weakref.ref(rows)
+    del rows
+    assert held() is not None
+    store.close()
+    assert held() is None

@@ -34,7 +34,6 @@ SPOOL_PREFIX = "spool-"
 TEMPORARY_PREFIX = f"{SPOOL_PREFIX}temporary-"
 JOINED_SUFFIX = "document"
 """It ends the name of the file in which a text output is put together."""
-_HELD_PREFIX = "held-"  # of the temporary spools that are in memory
 _STRIPES, _STRIPE_BYTES = 8, 512 << 20
 _MIN_BYTES_FOR_THREAD = 2 << 20  # a chunk this large is hashed while it is written
 _FLUSH_BYTES = 8 << 20  # the disk is set to work this often, so that little is left for the end
@@ -83,7 +82,13 @@ class Store(ABC):
         """Makes what this rank wrote visible on every node, and safe from a power cut."""
 
 
+def _is_in_memory(chunk_ref: ChunkRef) -> bool:
+    return chunk_ref.offset < 0
+
+
 class MemoryStore(Store):
+    """A chunk's offset is only a key, and is negative, unlike any in a file."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[Any]] = {}
         self._chunks: dict[int, NDArray[np.uint8]] = {}
@@ -94,10 +99,11 @@ class MemoryStore(Store):
 
     def stash(self, chunk: Chunk) -> ChunkRef:
         data = bytes_of(chunk.rows)
-        self._chunks[id(data)] = data
+        key = -id(data)
+        self._chunks[key] = data
         if spool := chunk.temporary or "":
-            self._temporary[spool].append(id(data))
-        return ChunkRef(chunk.kind, len(chunk.rows), dict(chunk.notes), spool, id(data), len(data), "", chunk.facts)
+            self._temporary[spool].append(key)
+        return ChunkRef(chunk.kind, len(chunk.rows), dict(chunk.notes), spool, key, len(data), "", chunk.facts)
 
     def discard(self, spool: str) -> None:
         for key in self._temporary.pop(spool):
@@ -223,7 +229,8 @@ class FileStore(Store):
         return chunk_ref
 
     def stash(self, chunk: Chunk) -> ChunkRef:
-        spool = f"{_HELD_PREFIX}{chunk.temporary}"
+        """A spool keeps one name wherever its chunks are, or a part that is still growing could be discarded."""
+        spool = f"{self._temporary_prefix}{chunk.temporary}"
         with self._held_lock:
             if 0 < chunk.rows.nbytes <= self.max_held_bytes - self._held_bytes.total():
                 self._held_bytes[spool] += chunk.rows.nbytes
@@ -236,7 +243,7 @@ class FileStore(Store):
             return self._write_chunk(chunk, shared_file, offset, is_kept=True)
 
     def fetch(self, chunk_ref: ChunkRef, start: int, size: int) -> NDArray[np.uint8]:
-        if chunk_ref.spool in self._held_bytes:
+        if _is_in_memory(chunk_ref):
             return self._held.fetch(chunk_ref, start, size)
         data = np.empty(size, np.uint8)
         # Opened each time: a thousand ranks have more spools than a process may hold open.
@@ -245,21 +252,21 @@ class FileStore(Store):
         return data
 
     def fetch_into(self, chunk_ref: ChunkRef, start: int, into: NDArray[np.uint8]) -> None:
-        if chunk_ref.spool in self._held_bytes:
+        if _is_in_memory(chunk_ref):
             self._held.fetch_into(chunk_ref, start, into)
         else:
             PlainFile(self._folder / chunk_ref.spool, grows=True).read_into(chunk_ref.offset + start, into)
 
     def locate(self, chunk_ref: ChunkRef) -> Path | NDArray[np.uint8]:
-        return self._held.locate(chunk_ref) if chunk_ref.spool in self._held_bytes else self._folder / chunk_ref.spool
+        return self._held.locate(chunk_ref) if _is_in_memory(chunk_ref) else self._folder / chunk_ref.spool
 
     def discard(self, spool: str) -> None:
         with self._held_lock:
-            if self._held_bytes.pop(spool, 0):
+            if was_held := spool in self._held_bytes:
+                del self._held_bytes[spool]
                 self._held.discard(spool)
-                return
         with reporting_disk_errors(self._output):
-            (self._folder / spool).unlink()
+            (self._folder / spool).unlink(missing_ok=was_held)
 
     def flush(self) -> None:
         with self._spool_lock:
@@ -275,6 +282,7 @@ class FileStore(Store):
     def close(self) -> None:
         self._flushing.result()
         self._direct.close()
+        self._held = MemoryStore()  # the store itself may wait long for the collector
         # Closing a file that has been removed frees its pages.
         is_large = self._spooled_bytes > _STRIPE_BYTES
         for closing in [in_background(partial(os.close, each), is_large) for each in self._descriptors.values()]:

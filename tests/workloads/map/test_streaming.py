@@ -7,6 +7,7 @@ import os
 import threading
 from itertools import chain
 
+import numpy as np
 import pytest
 
 import hpcsuite as api
@@ -124,6 +125,19 @@ def gzipped(path, text):
 @pytest.mark.parametrize("in_memory", [WINDOW // 2, 4 * WINDOW])
 def test_the_windows_may_stay_in_memory(genome, packed, expected, tmp_path, monkeypatch, in_memory):
     monkeypatch.setattr("hpcsuite.driver.run._max_stashed_in_memory", lambda _: in_memory)
+    assert run(genome, tmp_path, reads=packed) == rows_of(genome.with_name("expected.sam"))
+
+
+def test_a_spool_that_is_partly_in_memory_is_freed_only_as_a_whole(genome, packed, expected, tmp_path, monkeypatch):
+    stash = FileStore.stash
+    random = np.random.default_rng(0)
+
+    def with_room_at_times(store, chunk):
+        store.max_held_bytes = int(random.integers(2)) << 30
+        return stash(store, chunk)
+
+    monkeypatch.setattr(FileStore, "stash", with_room_at_times)
+    monkeypatch.setattr(feeds, "SPOOLS_PER_WINDOW", 2)
     assert run(genome, tmp_path, reads=packed) == rows_of(genome.with_name("expected.sam"))
 
 
