@@ -62,6 +62,7 @@ class Preparation:
     workload: AnyWorkload
     device: resources.Device
     budget: int
+    host_budget: int
     pool: Pool
     activity_timer: Timer
     """It divides the rank's time into setup, read, compute and write."""
@@ -121,9 +122,10 @@ def prepare(
     if device.warning:
         reporter.warning(device.warning)
     budget = resources.share_of_memory(comm, device, comm.on_root(lambda: memory_in_bytes(request.memory)))
+    host_budget = resources.share_of_host(device, budget)
     pool = join_pool(comm, device.backend)
     name = job_file(checked[0]) if checked else ""
-    return Preparation(workload, device, budget, pool, timer, Timer(device.backend.wait), name)
+    return Preparation(workload, device, budget, host_budget, pool, timer, Timer(device.backend.wait), name)
 
 
 def refuse_different_arguments(comm: Communicator, *arguments: object) -> None:

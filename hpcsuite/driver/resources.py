@@ -131,6 +131,13 @@ def share_of_memory(comm: Communicator, device: Device, memory: int | None) -> i
     return comm.collective(share)
 
 
+def share_of_host(device: Device, budget: int) -> int:
+    """A GPU's budget says nothing of its node's memory, of which a batch job may have far less."""
+    if device.backend.name == "cpu":
+        return budget
+    return max(MIN_BUDGET, min(budget, machine.usable_memory() // len(device.cores_on_node)))
+
+
 def _ranks_on_device(backend: Backend, local: LocalRank) -> int:
     """Assumes that the node's other ranks choose their devices as this one has."""
     if backend.name == "cpu":

@@ -116,7 +116,7 @@ def run_job(
 def _max_stashed_in_memory(prepared: Preparation) -> int:
     """A GPU takes text faster than a file can pass it on. On a CPU the budget is the host's, and has other uses."""
     on_gpu = prepared.device.backend.name == "gpu"
-    return min(prepared.budget, machine.usable_memory()) // _MEMORY_PER_STASHED_BYTE if on_gpu else 0
+    return prepared.host_budget // _MEMORY_PER_STASHED_BYTE if on_gpu else 0
 
 
 def _preload(prepared: Preparation, plan: Any) -> None:

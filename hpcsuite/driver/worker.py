@@ -77,6 +77,7 @@ class RankContext:
     ) -> None:
         self.backend = prepared.device.backend
         self.budget = prepared.budget
+        self.host_budget = prepared.host_budget
         self.timer = prepared.step_timer
         self.activity_timer = prepared.activity_timer
         self.store = store

@@ -61,6 +61,8 @@ class Context(DeviceContext, Protocol):
     """What a rank offers the units that it computes."""
 
     timer: Timer
+    host_budget: int
+    """It sizes the work on the host. With a GPU, it is the lesser of `budget` and this rank's share of the node."""
     pool_size: int
     """How many ranks can pool their cores and memory with this one, itself included: the CPU ranks of its node."""
 

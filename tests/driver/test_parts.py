@@ -1,10 +1,12 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hpcsuite.backend import machine
 from hpcsuite.driver import progress, resources
 from hpcsuite.driver.checkpoint.store import Extent, FileStore
 from hpcsuite.framework.stage import Tile
@@ -51,6 +53,13 @@ ALL, LOW, HIGH = frozenset(range(16)), frozenset(range(8)), frozenset(range(8, 1
 )
 def test_ranks_divide_the_cores(allowed, on_node, quota, threads):
     assert resources.share_of_cores(allowed, on_node, quota) == threads
+
+
+@pytest.mark.parametrize(("name", "ranks", "share"), [("gpu", 1, 64), ("gpu", 8, 12), ("cpu", 8, 64)])
+def test_ranks_with_gpus_divide_the_memory_of_the_host(monkeypatch, name, ranks, share):
+    monkeypatch.setattr(machine, "usable_memory", lambda: 96 << 30)
+    device = resources.Device(SimpleNamespace(name=name), 0, [ALL] * ranks)
+    assert resources.share_of_host(device, 64 << 30) == share << 30
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ class MemoryBudget:
 
 
 class SortBudget:
-    """The bytes of host memory that the sort takes of a rank's budget."""
+    """The bytes of host memory that the sort takes of a rank's `host_budget`."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget

@@ -94,3 +94,12 @@ def test_reads_at_one_place_keep_their_order_within_the_budget(tmp_path, read):
     rows = rows_of(within_memory(budget, partial(sort, budget)))
     assert [int(row[0]) for row in rows] == list(range(count))
     assert [row[1] for row in rows] == (["4"] * count if read.flags else ["0"] + ["1024"] * (count - 1))
+
+
+def test_the_sort_follows_the_memory_of_the_host_under_a_gpus_larger_budget(tmp_path, monkeypatch):
+    count, host_budget = 60_000, 4 << 20
+    monkeypatch.setattr("hpcsuite.driver.resources.share_of_host", lambda *_: host_budget)
+    monkeypatch.setattr(plan.Plan, "sorters", 4)
+    read = Read(0, 7, "100M", 0, "I" * 100)
+    sort = prepared_sort(tmp_path, [1000], [[sam_line(k, read)] for k in range(count)])
+    assert len(rows_of(within_memory(host_budget, partial(sort, "1G")))) == count

@@ -43,7 +43,7 @@ class Merger:
 
     def __init__(self, context: Context, libraries: Libraries, kind: str) -> None:
         """The compressed records go into chunks of that `kind`."""
-        self._workers, self.window_bytes = SortBudget(context.budget).merging(context.host().threads)
+        self._workers, self.window_bytes = SortBudget(context.host_budget).merging(context.host().threads)
         self._kind = kind
         self._host = context.host_for(self._workers, [SORT_RECORDS, DUPLICATES, BAM_INDEX])
         self._threads = ThreadPoolExecutor(self._workers, "merging")

@@ -66,7 +66,7 @@ class RunWriter:
         self._sorters = ThreadPoolExecutor(sorters, "sorting") if sorters > 1 else None
         self._libraries = LibraryFinder(self._host, libraries)
         self._timer = context.timer
-        self._run_bytes = SortBudget(context.budget).run(sorters)
+        self._run_bytes = SortBudget(context.host_budget).run(sorters)
         self._contigs = contigs
         self._marks_duplicates = marks_duplicates
         self._unsorted = BufferPool(self._run_bytes)

@@ -122,7 +122,7 @@ class Rounds:
         mates = next(len(files) for files in self._unpacker.files if file in files)
         max_block = min(_MAX_PIPE_BLOCK if file in self._pipes else _MAX_BLOCK, self._window_bytes // SPOOLS_PER_WINDOW)
         block_bytes = max(_MIN_BLOCK, min(tile_bytes(context.budget) // max(mates, len(self._pipes)), max_block))
-        budget = MemoryBudget(context.budget, context.backend).unpacking // mates
+        budget = MemoryBudget(context.host_budget, context.backend).unpacking // mates
         blocks = unpacked(path, block_bytes, context.host, budget)
         return self._unpacker.contents(context, path, blocks, block_bytes, self._plan.pairs_per_section)
 

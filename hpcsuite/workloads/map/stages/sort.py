@@ -115,14 +115,14 @@ class _Division:
         def cut(context: Context, unit: int) -> Iterator[Chunk]:
             runs = self._runs[shares[unit].start : shares[unit].stop]
             splitters = self._splitters(context, 0, self.parts - 1)
-            reader = RunReader(context, self._layout, runs, SortBudget(context.budget).block)
+            reader = RunReader(context, self._layout, runs, SortBudget(context.host_budget).block)
             yield Chunk(_CUTS, reader.cuts(Part.whole(self._layout, runs), splitters).reshape(-1))
 
         yield _quiet_stage(self._sampling, 1, sample)
         yield _quiet_stage(self._cutting, len(shares), cut)
 
     def reader(self, context: Context) -> RunReader:
-        return RunReader(context, self._layout, self._runs, SortBudget(context.budget).block)
+        return RunReader(context, self._layout, self._runs, SortBudget(context.host_budget).block)
 
     def part(self, context: Context, number: int) -> Part:
         bounds = []
