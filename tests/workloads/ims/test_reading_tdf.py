@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from hpcsuite.errors import InputError
+from hpcsuite.workloads.ims.readers.files import paths_of_run
 from hpcsuite.workloads.ims.readers.formats import open_source
 from hpcsuite.workloads.ims.spectra import Extent
 from tests.workloads.ims.reading_rig import batches_of, dependent_in, points_of
-from tests.workloads.ims.tdf_writer import SCHEMA, block_of, change
+from tests.workloads.ims.tdf_writer import SCHEMA, block_of, change, recalibrate
 
 WORDS = [3, 4, 0, 11, 5, 10, 70_000, 31, 1]
 FRAME = [(900, 8, 2), (100, 10, 10), (400, 10, 140_000)]
@@ -48,6 +49,59 @@ def test_the_polynomial_of_model_2_applies_only_within_its_range(run):
 def test_a_polynomial_that_cannot_be_read_is_refused(run, terms, message):
     with pytest.raises(InputError, match=message):
         points_of(open_source(with_polynomial(run, C5=200, C6=800, C7=terms, C8=0.001)))
+
+
+def mz_and_drift(run):
+    points = points_of(open_source(run))
+    return np.array([points["mz"], points["drift"]])
+
+
+BY_POLARITY = """UPDATE CalibrationState SET HasFrameCalibrators = 0, {}ReferenceCalibratorId = 4;
+    INSERT INTO RefMzCalibration VALUES (1, 4, 1, 21, 20, 30, 0, 0, 1e12, 0, 0, 0);"""
+
+
+# The factors are those that Bruker's library gives for such states.
+@pytest.mark.parametrize(
+    ("script", "factors"),
+    [
+        ("", (1.00002, 1.01)),
+        (BY_POLARITY.format("Negative"), (1.00003, 1.01)),
+        (BY_POLARITY.format("Positive"), (1, 1)),
+        ("DELETE FROM FrameMzCalibrationMapping WHERE FrameId = 2", (1, 1)),
+        ("DELETE FROM TimsCalibrationMapping WHERE FrameId = 2", (1, 1)),
+    ],
+)
+def test_a_recalibration_applies_if_it_covers_the_run(run, script, factors):
+    before = mz_and_drift(run)
+    recalibrate(run, 1, 1.00002, 1.01, script)
+    np.testing.assert_allclose(mz_and_drift(run), before * np.array(factors)[:, None], rtol=2e-7)
+    assert bool(open_source(run).warnings()) == (factors == (1, 1))
+    assert run / "calibration.sqlite" in paths_of_run(run) and len(list(run.iterdir())) == 3
+
+
+def test_the_newest_complete_recalibration_applies_frame_by_frame(run):
+    before = mz_and_drift(run)[0]
+    recalibrate(run, 1, 1.00001)
+    own = """INSERT INTO FrameMzCalibration VALUES (2, 9, 1, 0, 1.00005e12, 0, 0, 0);
+        UPDATE FrameMzCalibrationMapping SET FrameMzCalibrationId = 9 WHERE CalibrationState = 2 AND FrameId = 3"""
+    recalibrate(run, 2, 1.00002, script=own)
+    recalibrate(run, 3, 1.00003, script="INSERT INTO TimsCalibrationMapping VALUES (3, 4, 1)")
+    for following in (False, True):
+        found = points_of(open_source(run, following=following))["mz"]
+        np.testing.assert_allclose(found, before * np.repeat([1.00002, 1.00005], 3), rtol=1e-12)
+
+
+@pytest.mark.parametrize("script", ["DROP TABLE TimsCalibrationMapping", "DELETE FROM FrameMzCalibration"])
+def test_a_damaged_recalibration_is_named(run, script):
+    recalibrate(run, 1, 1.00002, script=script)
+    with pytest.raises(InputError, match=r"calibration\.sqlite: .* missing"):
+        mz_and_drift(run)
+
+
+def test_the_cubic_term_of_model_1(run):
+    change(run, "UPDATE MzCalibration SET C3 = 1e-8, C4 = 0.5")
+    root = np.sqrt(mz_and_drift(run)[0, :3] + 0.5)
+    np.testing.assert_allclose(root + 1e-8 * root**3, [30, 10, 20], rtol=1e-9)
 
 
 def test_many_frames_of_a_compressor_that_states_no_size(run):

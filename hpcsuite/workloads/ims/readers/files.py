@@ -37,21 +37,24 @@ class RunFiles:
     main: PlainFile  # for TDF, the database
     binary: PlainFile | None  # only TDF has one
     others: tuple[PlainFile, ...]  # SQLite's logs, or the files from which an HDF5 file takes data
+    recalibration: tuple[PlainFile, ...] = ()  # a TDF run's calibration.sqlite, and its logs
 
     @classmethod
     def of(cls, path: Path, following: bool) -> "RunFiles":
         if database := database_of(path):
             logs: tuple[PlainFile, ...] = ()
+            recalibration: tuple[PlainFile, ...] = ()
             with contextlib.suppress(InputError) if following else contextlib.nullcontext():  # a writer removes them
                 logs = tuple(map(PlainFile, _logs_of(database)))
-            return cls(PlainFile(database, following), PlainFile(_binary_of(database), following), logs)
+                recalibration = tuple(map(PlainFile, _recalibration_of(database)))
+            return cls(PlainFile(database, following), PlainFile(_binary_of(database), following), logs, recalibration)
         return cls(PlainFile(path, following), None, tuple(map(PlainFile, linked_files(path))))
 
 
 def paths_of_run(path: Path) -> list[Path] | None:
     """Returns the files that are read, whichever of them names the run, or None for a pipe."""
     if database := database_of(path):
-        return [database, _binary_of(database), *_logs_of(database)]
+        return [database, _binary_of(database), *_logs_of(database), *_recalibration_of(database)]
     return files_of(path) and [path, *linked_files(path)]
 
 
@@ -86,6 +89,14 @@ def _database_in(folder: Path) -> Path:
 
 def _binary_of(database: Path) -> Path:
     return database.with_name(database.name + ("_BIN" if database.suffix.isupper() else "_bin"))
+
+
+def _recalibration_of(database: Path) -> list[Path]:
+    for path in map(database.with_name, ("calibration.sqlite", "Calibration.sqlite", "CALIBRATION.SQLITE")):
+        with contextlib.suppress(OSError):
+            if path.stat().st_size:
+                return [path, *_logs_of(path)]
+    return []
 
 
 def _logs_of(database: Path) -> list[Path]:

@@ -131,7 +131,10 @@ class TdfSource:
         if (self._following or not self._frame_types) and self._has_begun():
             self._frame_types = self._database.rows("SELECT DISTINCT MsMsType FROM Frames")
         unknown = {kind for (kind,) in self._frame_types} - {MS1, DIA_PASEF, *SELECTIONS}
-        return sorted(f"frames of MsMsType {kind} are skipped" for kind in unknown)
+        warnings = sorted(f"frames of MsMsType {kind} are skipped" for kind in unknown)
+        if (states := self._database.states) and not states[0].is_complete:
+            warnings.append("the newest calibration in calibration.sqlite is skipped, as it does not match the frames")
+        return warnings
 
     def _has_begun(self) -> bool:
         """Once the run has a frame, this checks its compression."""

@@ -3,8 +3,9 @@
 import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,21 +17,9 @@ from hpcsuite.io.outputs import unwritable
 from hpcsuite.io.source import PlainFile
 from hpcsuite.io.temporary import temporary_folder
 from hpcsuite.workloads.ims.readers.files import RunFiles, as_grown, unchanged
+from hpcsuite.workloads.ims.readers.tdf_calibration import CORRECTION_COLUMNS, STATES, State, frames_query
 
-_FRAMES = """
-SELECT f.Id, f.Time, f.Polarity = '-', f.ScanMode, f.MsMsType, f.TimsId, f.NumScans, f.NumPeaks,
-       f.AccumulationTime, m.ModelType, m.DigitizerTimebase, m.DigitizerDelay,
-       1 + 1e-6 * (m.dC1 * (m.T1 - f.T1) + coalesce(m.dC2 * (m.T2 - f.T2), 0)), m.C0, m.C1, m.C2,
-       CASE m.ModelType WHEN 1 THEN coalesce(m.C4, 0) ELSE 0 END,
-       t.ModelType, t.C0, t.C1, t.C2, t.C3, t.C4, t.C6, t.C7, m.Id
-FROM Frames f LEFT JOIN MzCalibration m ON m.Id = f.MzCalibration
-              LEFT JOIN TimsCalibration t ON t.Id = f.TimsCalibration
-WHERE f.Id > ? AND f.Id <= ? ORDER BY f.Id
-"""
-# Only a database with m/z model 2 has these columns: a range of m/z, the number of coefficients, and those.
-_CORRECTIONS = """
-SELECT Id, C5, C6, C7, C8, C9, C10, C11, C12, C13, C14 FROM MzCalibration WHERE ModelType = 2
-"""
+_FRAME_COLUMNS = 26  # of `frames_query`, without those of a correction
 _CORRECTION_TERMS = 7
 _NO_CORRECTION = (0.0,) * (2 + _CORRECTION_TERMS)
 _WINDOWS = """
@@ -54,6 +43,7 @@ SELECT i.Frame, 0, f.NumScans, i.TriggerMass, i.IsolationWidth, i.CollisionEnerg
        coalesce(i.PrecursorCharge, 0), -1, -1
 FROM FrameMsMsInfo i JOIN Frames f ON f.Id = i.Frame WHERE i.Frame > ? AND i.Frame <= ? ORDER BY 1
 """
+_MAX_MZ = 1e9
 _MIN_ACCUMULATION = 1e-3  # in ms
 MS1, MS2, DDA_PASEF, DIA_PASEF, PRM_PASEF = 0, 2, 8, 9, 10  # values of MsMsType
 SELECTIONS = {MS2: _WHOLE_FRAMES, DDA_PASEF: _PASEF, PRM_PASEF: _PRM_PASEF}
@@ -89,15 +79,21 @@ class Database:
     file: PlainFile
     logs: Sequence[PlainFile] = ()
     following: bool = False
+    later: "Database | None" = None  # calibration.sqlite
 
-    def rows(self, query: str, *values: int) -> list[Any]:
+    def rows(self, query: str, *values: int, later: "Database | None" = None) -> list[Any]:
         import sqlite3
 
         try:
-            with self._uri() as uri, closing(sqlite3.connect(uri, uri=True, timeout=30)) as connection:
+            with ExitStack() as stack:
+                uri, later_uri = (each and stack.enter_context(each._uri()) for each in (self, later))
+                connection = stack.enter_context(closing(sqlite3.connect(str(uri), uri=True, timeout=30)))
+                if later:
+                    connection.execute("ATTACH ? AS later", [later_uri])
                 return connection.execute(query, values).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise InputError(f"{self.file.path}: the TDF database is truncated, damaged or missing: {error}") from None
+            path = (later or self).file.path
+            raise InputError(f"{path}: the TDF database is truncated, damaged or missing: {error}") from None
 
     @contextmanager
     def _uri(self) -> Iterator[str]:
@@ -135,11 +131,18 @@ class Database:
     def last_frame(self) -> int:
         return int(self.rows("SELECT coalesce(max(CAST(Id AS INTEGER)), 0) FROM Frames")[0][0])
 
+    @cached_property
+    def states(self) -> list[State]:
+        """The later calibrations, the newest first."""
+        return [State(*row) for row in self.rows(STATES, later=self.later)] if self.later else []
+
     def frames(self, positions: range) -> list[Frame]:
-        rows = self.rows(_FRAMES, positions.start, positions.stop)
-        has_model_2 = any(row[9] == 2 for row in rows)
-        corrections = {row[0]: row[1:] for row in self.rows(_CORRECTIONS)} if has_model_2 else {}
-        return [self._frame(row[:-1], corrections.get(row[-1])) for row in rows]
+        state = next((state for state in self.states if state.is_complete), None)
+        query, later = frames_query(state), self.later if state else None
+        rows = self.rows(query.format(""), positions.start, positions.stop, later=later)
+        if any(row[9] == 2 for row in rows):
+            rows = self.rows(query.format(CORRECTION_COLUMNS), positions.start, positions.stop, later=later)
+        return [(later or self)._frame(row[:_FRAME_COLUMNS], row[_FRAME_COLUMNS:]) for row in rows]
 
     def windows_by_frame(self, positions: range) -> dict[int, list[IsolationWindow]]:
         windows: dict[int, list[IsolationWindow]] = {}
@@ -171,8 +174,8 @@ class Database:
 
     def _frame(self, row: Any, correction_columns: Any) -> Frame:
         number, time, is_negative, *integers = self._numbers(row)[:8]
-        accumulation_time, mz_model, time_step, delay, thermal_factor, m0, m1, m2, mz_offset = row[8:17]
-        mobility_model, t0, t1, t2, t3, t4, t6, t7 = row[17:]
+        accumulation_time, mz_model, time_step, delay, thermal_factor, m0, m1, m2, m3, mz_offset = row[8:18]
+        mobility_model, t0, t1, t2, t3, t4, t6, t7 = row[18:]
         where = f"{self.file.path}: frame {number}"
         if mz_model not in (1, 2) or mobility_model != 2:
             models = f"m/z calibration model {mz_model} with mobility model {mobility_model}"
@@ -183,7 +186,10 @@ class Database:
         voltage_step = (t3 - t2) / t1
         mobility = (t2 - voltage_step * (t4 + t0), voltage_step, t6, t7)
         scan_mode, msms_type, offset, scans, points = map(int, integers)
-        correction = self._correction(number, correction_columns) if correction_columns else _NO_CORRECTION
+        correction = self._correction(number, correction_columns) if mz_model == 2 else _NO_CORRECTION
+        if m3:  # a cubic term in the flight time is so small that it lowers m/z in proportion to its square
+            scale = 2 * m3 / mz[2]
+            correction = (0.0, _MAX_MZ, scale * mz_offset**2, 2 * scale * mz_offset, scale, *_NO_CORRECTION[5:])
         calibration = (*mz, *mobility, accumulation_time, *correction)
         return Frame(number, time, bool(is_negative), scan_mode, msms_type, offset, scans, points, calibration)
 
@@ -195,8 +201,13 @@ def open_database(files: RunFiles, following: bool) -> Database:
         return _open_if_finished(files) or Database(files.main, following=True)
     with suppress(InputError):
         if [log.name[-4:] for log in files.others] == ["-wal"] and Database(files.main).is_closed():
-            return Database(files.main)
-    return Database(files.main, files.others)
+            return _finished(files, ())
+    return _finished(files, files.others)
+
+
+def _finished(files: RunFiles, logs: Sequence[PlainFile]) -> Database:
+    later = files.recalibration
+    return Database(files.main, logs, later=Database(later[0], later[1:]) if later else None)
 
 
 def _open_if_finished(first: RunFiles) -> Database | None:
@@ -207,7 +218,7 @@ def _open_if_finished(first: RunFiles) -> Database | None:
 
     with suppress(InputError):
         now = RunFiles.of(first.main.path, following=False)
-        alone = Database(now.main)
+        alone = _finished(replace(now, recalibration=first.recalibration), ())
         if versions(now) == versions(first) and alone.is_closed() and Database(now.main, now.others).is_closed():
             return alone
     return None
