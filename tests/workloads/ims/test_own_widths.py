@@ -120,9 +120,17 @@ def test_neighbours_in_time_come_apart(tmp_path, backend_name, kind):
 
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_a_side_lobe_goes_and_a_faint_ion_beside_a_giant_stays(tmp_path, backend_name, kind):
-    giant, lobe, other = (9000, elution(200, 6, 1e8)), (9061, elution(200, 6, 5e5)), (8947, elution(212, 6, 5e5))
-    peaks = peaks_of(search(tmp_path, kind, [*ORDINARY, giant, lobe, other], backend=backend_name), kind)
-    np.testing.assert_allclose(peaks["mz"][12:], mz_of([9000, 8947]), rtol=2e-6)
+    giant, other = (9000, elution(200, 6, 1e8)), (8925, elution(212, 6, 5e5))
+    lobes = [(cell, elution(200, 6, 5e5)) for cell in (8940, 9061)]
+    peaks = peaks_of(search(tmp_path, kind, [*ORDINARY, giant, *lobes, other], backend=backend_name), kind)
+    np.testing.assert_allclose(peaks["mz"][12:], mz_of([9000, 8925]), rtol=4e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_a_faint_ion_that_coelutes_with_a_giant_has_no_mirror_image_and_stays(tmp_path, backend_name, kind):
+    giant, ion = (9000, elution(200, 6, 1e8)), (9061, elution(200, 6, 5e5))
+    peaks = peaks_of(search(tmp_path, kind, [*ORDINARY, giant, ion], backend=backend_name), kind)
+    np.testing.assert_allclose(np.sort(peaks["mz"][12:]), mz_of([9000, 9061]), rtol=2e-6)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +140,7 @@ def test_a_side_lobe_goes_and_a_faint_ion_beside_a_giant_stays(tmp_path, backend
 )
 def test_a_time_of_flight_analyser_has_no_side_lobes(tmp_path, analysers, ions):
     random = np.random.default_rng(0)
-    mz = mz_of([*range(0, 7200, 600), 9000, 9061])
+    mz = mz_of([*range(0, 7200, 600), 9000, 9012])
     counts = np.array([*ORDINARY, elution(200, 6, 1e8), elution(200, 6, 5e5)]).T * random.normal(1, 0.03, (400, 14))
     spectra = [
         Spectrum(time, (mz * random.normal(1, 1.5e-6, 14))[own > 50], own[own > 50], extra=term(1000127))

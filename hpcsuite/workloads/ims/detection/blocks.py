@@ -18,7 +18,7 @@ from hpcsuite.workloads.ims.peaks import DETECTED_ROWS, PEAKS_4D
 from hpcsuite.workloads.ims.programs import CPU_LAYOUT, GPU_LAYOUT, MARGIN
 from hpcsuite.workloads.ims.store.run import Run, Window
 
-SIDE_LOBE_STRIPS = 2  # how far a side lobe may be from its ion; instruments with mobility have none
+SIDE_LOBE_STRIPS = 4  # how far a side lobe may be from its mirror image; instruments with mobility have none
 _MIN_TIME_BINS = 8  # a box that is shorter is nearly all halo
 _KEY_BITS, _KEY_MARGIN = 20, 1 << 12  # of a cell along one axis of a block, which may be a little under 0
 

@@ -12,6 +12,8 @@ from hpcsuite.workloads.ims.detection.parameters import StreamParameters
 from hpcsuite.workloads.ims.programs import SIDE_LOBES
 
 _REACH = 4e-4  # relative; an Orbitrap's lobes lie up to 350 ppm away
+_NEAR = 8e-5  # relative; the lobes on a peak's own flanks often show on one side only
+_MAX_REACH = (SIDE_LOBE_STRIPS * STRIP - 16) / 2.1  # in cells, so that the search for a mirror image stays in the halo
 
 
 def without_side_lobes(
@@ -22,7 +24,7 @@ def without_side_lobes(
         return peaks
     axis, cells = parameters.stream.mz, peaks["mz_cell"]
     first_mass = box.all_strips.start * STRIP
-    reaches = np.minimum(_REACH * axis.value_at(cells) / axis.step_at(cells), SIDE_LOBE_STRIPS * STRIP - 16)
+    reaches = np.minimum(np.outer(axis.value_at(cells) / axis.step_at(cells), [_REACH, _NEAR]), _MAX_REACH)
     widths = np.ceil(np.clip(peaks["time_fwhm"], parameters.time_width, parameters.max_time_width))
     candidates = np.column_stack([peaks["time_cell"] - box.all_time_bins.start, cells - first_mass, reaches, widths])
     is_side_lobe = backend.empty([len(peaks)], np.uint8)
