@@ -66,7 +66,7 @@ class LinkedBlock:
     """The linked peaks of some time bins, and the features whose highest peaks are among them.
 
     Columns that name a row count from the block's first row of that table, and may point into the blocks around it.
-    `envelope` needs a charge and `group` an adduct. With mobility, the 3D peaks have no `feature`.
+    `envelope` needs a charge and `group` a decided adduct. With mobility, the 3D peaks have no `feature`.
     """
 
     stream: int

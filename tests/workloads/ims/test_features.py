@@ -1,6 +1,7 @@
 """Envelopes and adducts of molecules whose masses and isotope patterns pyOpenMS computes."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyopenms
@@ -171,6 +172,25 @@ def test_noise_does_not_turn_a_high_charge_into_the_next(backend):
     assert abs(np.nan_to_num(features["mass"] - mz_of("C1312H1996N358O384S3"))).max() < 2.1
 
 
+@pytest.mark.parametrize(
+    ("formula", "charges", "share"),
+    [
+        ("C378H629N105O118S", range(7, 14), 0.9),
+        ("C769H1212N210O218S2", range(10, 26), 0.95),
+        ("C1312H1996N358O384S3", range(26, 45), 0.75),
+    ],
+    ids=["ubiquitin", "myoglobin", "carbonic anhydrase"],
+)
+def test_the_charge_states_of_a_noisy_protein_agree_on_its_monoisotope(backend, formula, charges, share):
+    random, whole, states = np.random.default_rng(0), ion(formula, least=0.1), []
+    for time, charge in product(range(20, 380, 18), charges):
+        peaks = whole.copy()
+        peaks["mz"], peaks["time"] = (whole["mz"] + ELECTRON) / charge + mz_of("H"), time
+        states.append(with_noise(random, peaks, spread=0.2))
+    errors = features_of(backend, *states)["mass"] - mz_of(formula)
+    assert (abs(errors) < 0.2).sum() >= share * len(states)
+
+
 @pytest.mark.parametrize("charge", [2, 4, 6, 12])
 def test_a_missing_isotope_does_not_give_a_divisor_of_the_charge(backend, charge):
     formula = protonated(random_sequence(np.random.default_rng(charge), 7 * charge), charge)
@@ -284,13 +304,13 @@ AS_ADDUCT = [("[M+H]+", LESS_AMMONIA), ("[M+NH4]+", LESS_AMMONIA)]
 @pytest.mark.parametrize(
     ("others", "readings"),
     [
-        ([], [("", LESS_AMMONIA), ("", GLUTAMINE)]),
+        ([], [("[M+H]+ or [M+H-NH3]+", LESS_AMMONIA), ("[M+H]+ or [M+NH4]+", GLUTAMINE)]),
         ([f"{GLUTAMINE}Na"], AS_LOSS),
         ([f"{GLUTAMINE}K"], AS_LOSS),
         ([f"{GLUTAMINE * 2}H"], AS_LOSS),
         ([f"{LESS_AMMONIA}Na"], AS_ADDUCT),
         ([f"{LESS_AMMONIA * 2}H"], AS_ADDUCT),
-        ([f"{LESS_AMMONIA}H-1O-1"], [("[M+H]+", LESS_AMMONIA), ("", GLUTAMINE)]),
+        ([f"{LESS_AMMONIA}H-1O-1"], [("[M+H]+", LESS_AMMONIA), ("[M+H]+ or [M+NH4]+", GLUTAMINE)]),
         ([f"{LESS_AMMONIA}Na", f"{GLUTAMINE}Na"], [("[M+H]+", LESS_AMMONIA), ("[M+H]+", GLUTAMINE)]),
         ([f"{LESS_AMMONIA}Na", f"{GLUTAMINE}Na", f"{GLUTAMINE}K"], AS_LOSS),
     ],

@@ -46,7 +46,10 @@ _NEGATIVE = [
     Adduct("[M+CH3COO]-", 59.01385292),
     Adduct("[2M-H]-", -PROTON, molecules=2),
 ]
-ADDUCTS = [Adduct("", 0.0), *_POSITIVE, *_NEGATIVE]  # by code; a feature in no group has 0
+# The lighter and the heavier of two ions that differ by ammonia, if nothing shows which is protonated.
+_UNDECIDED = [Adduct("[M+H]+ or [M+H-NH3]+", PROTON), Adduct("[M+H]+ or [M+NH4]+", PROTON)]
+ADDUCTS = [Adduct("", 0.0), *_POSITIVE, *_NEGATIVE, *_UNDECIDED]  # by code; any other feature in no group has 0
+FIRST_UNDECIDED = len(ADDUCTS) - len(_UNDECIDED)
 
 
 def adduct_table(is_negative: bool) -> Floats:
@@ -54,6 +57,10 @@ def adduct_table(is_negative: bool) -> Floats:
     adducts = _NEGATIVE if is_negative else _POSITIVE
     rows = [(*each[1:], ADDUCTS.index(each)) for each in adducts]
     return np.array([len(rows), *np.ravel(rows)], np.float64)
+
+
+def is_grouped(codes: NDArray[Any]) -> NDArray[np.bool_]:
+    return (codes > 0) & (codes < FIRST_UNDECIDED)
 
 
 def molecules_of(codes: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from hpcsuite.backend.primitives import inclusive_scan, last_of, sort_pairs
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.ims.axes import Axis, Floats
 from hpcsuite.workloads.ims.detection.parameters import StreamParameters
-from hpcsuite.workloads.ims.isotopes.adducts import adduct_table
+from hpcsuite.workloads.ims.isotopes.adducts import FIRST_UNDECIDED, adduct_table
 from hpcsuite.workloads.ims.peaks import FEATURES, LINKED_ROWS, PEAKS_3D, PEAKS_4D
 from hpcsuite.workloads.ims.programs import COLUMNS, ENVELOPES, GROUPS, LINK, MAX_BANDS, PARENT_REACH
 
@@ -125,7 +125,8 @@ class PeakLinker:
         )  # fmt: skip
         self._write(
             "write_features", len(given.owned), words=peaks.words, axes=peaks.axes, order=peaks.order,
-            first=given.owned.start, **common, adduct_table=self._adducts, unknown=math.nan, rows=features, block=block,
+            first=given.owned.start, **common, adduct_table=self._adducts, first_undecided=FIRST_UNDECIDED,
+            unknown=math.nan, rows=features, block=block,
         )  # fmt: skip
         return {PEAKS_3D: self._download(block3), PEAKS_4D: self._download(block4), FEATURES: self._download(block)}
 

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcsuite.workloads.ims.isotopes.adducts import is_grouped
 from hpcsuite.workloads.ims.output.spectrum_text import only_if
 from hpcsuite.workloads.ims.peaks import FEATURES
 
@@ -68,6 +69,7 @@ class FeatureTable:
                 block["detected"] = np.ones(len(block["row"]))
             is_wanted = self._is_survey[block["stream"]]
             block["stream"] = self._stream_labels[block["stream"]]
+            block["ion"] = only_if(is_grouped(block["adduct"]), self._adduct_labels[block["adduct"]])
             block["adduct"] = self._adduct_labels[block["adduct"]]
             if is_wanted.any():
                 yield {name: values[is_wanted] for name, values in block.items()}

@@ -31,14 +31,14 @@ _LAST_METADATA = {
 # A column has a field with its form, or nothing to say.
 _IDENTITY = ["database_identifier", "chemical_formula", "smiles", "inchi", "chemical_name", "uri"]
 _IDENTITY += ["theoretical_neutral_mass"]
-_MOLECULE = {"SML_ID": "id:0", "SMF_ID_REFS": "id:0", **dict.fromkeys(_IDENTITY, ""), "adduct_ions": "adduct:name"}
+_MOLECULE = {"SML_ID": "id:0", "SMF_ID_REFS": "id:0", **dict.fromkeys(_IDENTITY, ""), "adduct_ions": "ion:name"}
 _MOLECULE |= {"reliability": "unknown_compound:0", "best_id_confidence_measure": "", "best_id_confidence_value": ""}
 _SUMMARY = {"abundance_study_variable[1]": "mean:g", "abundance_variation_study_variable[1]": "variation:5"}
 _FEATURE = {
     "SMF_ID": "id:0",
     "SME_ID_REFS": "",
     "SME_ID_REF_ambiguity_code": "",
-    "adduct_ion": "adduct:name",
+    "adduct_ion": "ion:name",
     "isotopomer": "",
     "exp_mass_to_charge": "mz:6",
     "charge": "charge:0",
@@ -47,6 +47,7 @@ _FEATURE = {
     "retention_time_in_seconds_end": "time_stop:3",
 }
 _OPTIONAL = {"stream": "stream:name", "neutral_mass": "mass:6", "ion_mobility": "drift:5", "ccs": "ccs:3"}
+_OPTIONAL |= {"adduct": "adduct:name"}  # the standard's columns cannot say that it is undecided
 _UNKNOWN_COMPOUND = 4  # the level of reliability
 _LEAST_GENERAL = 1e-3  # a smaller number would be spelt in scientific notation, which the format forbids
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.workloads.ims.axes import AXES, Floats
-from hpcsuite.workloads.ims.isotopes.adducts import molecules_of
+from hpcsuite.workloads.ims.isotopes.adducts import is_grouped, molecules_of
 from hpcsuite.workloads.ims.samples.alignment import places_of, widths_of
 from hpcsuite.workloads.ims.samples.gaps import MAX_SLACK
 from hpcsuite.workloads.ims.samples.records import CELL, HIDDEN, ROW, Records, empty_cells, firsts_of
@@ -40,7 +40,7 @@ def rows_of(ions: Records, isotopes: Records, clusters: NDArray[np.int64], low: 
     members, row_of = ions[is_member], row_of_cluster[clusters[is_member]]
     isotopes = isotopes[np.repeat(is_member, ions["isotopes"])]
 
-    best = firsts_of(row_of, -members["charge"], members["adduct"] == 0, -members["height"])
+    best = firsts_of(row_of, -members["charge"], ~is_grouped(members["adduct"]), -members["height"])
     rows = _consensus(members, row_of, best)
     rows["room"] = _room(rows, ions, clusters)
     row_isotopes, cells = _measure(rows, members, isotopes, row_of, best)

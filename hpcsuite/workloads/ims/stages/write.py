@@ -11,7 +11,7 @@ from hpcsuite.framework.stage import Context, Stage, tile_bytes
 from hpcsuite.framework.tables import Column, Columns, TableWriter
 from hpcsuite.result.contents import Metadata
 from hpcsuite.workloads.ims.cross_sections import Ccs, CcsCalibration, cross_sections, law_for
-from hpcsuite.workloads.ims.isotopes.adducts import ADDUCTS, molecules_of
+from hpcsuite.workloads.ims.isotopes.adducts import ADDUCTS, is_grouped, molecules_of
 from hpcsuite.workloads.ims.peaks import FEATURES, LINKED_ROWS, PEAKS_3D, PEAKS_4D, LinkedBlock
 from hpcsuite.workloads.ims.settings import Settings
 from hpcsuite.workloads.ims.stages.lock_mass import LockFactors
@@ -101,7 +101,7 @@ def _in_rows_of_result(table: str, columns: Columns, first_rows: dict[str, int],
         "envelope": (table, columns["charge"]),
         "feature": (FEATURES, table == own),
         "peak": (own, True),
-        "group": (FEATURES, columns.get("adduct", False)),
+        "group": (FEATURES, "adduct" in columns and is_grouped(columns["adduct"])),
     }
     return {
         name: np.where(is_known, columns[name] + np.int64(first_rows[target]), -1)

@@ -85,8 +85,19 @@ KERNEL(write_4d, const i32* words, const u32* order, const double* scale_table, 
   }
 }
 
+// The ions of a group share the monoisotope on which they have voted, unless an ion has a peak below it.
+INLINE double agreed_mz(const Links& own, const Links& main, Adducts adducts, double lightest_mz) {
+  if (!main.charge) return own.mz;
+  const Adduct adduct = adducts[own.adduct - 1];
+  const double gap = adducts[main.adduct - 1].neutral_mass(main.mz) - adduct.neutral_mass(own.mz);
+  const double step = ISOTOPE_STEP / own.charge;
+  const double mz = own.mz + (MATH(rint)(gap / ISOTOPE_STEP) + main.outvoted_by) * step;
+  return mz < lightest_mz + step / 2 ? mz : own.mz;
+}
+
 KERNEL(write_features, const i32* words, i32 axes, const u32* order, const double* scale_table, i64 first,
-       const u8* links, const u32* anchors, const double* adduct_table, double unknown, i64 rows, u8* block) {
+       const u8* links, const u32* anchors, const double* adduct_table, i32 first_undecided, double unknown, i64 rows,
+       u8* block) {
   const Peaks peaks{words, axes, order};
   const Scales scales{scale_table};
   const Adducts adducts{adduct_table};
@@ -95,9 +106,14 @@ KERNEL(write_features, const i32* words, i32 axes, const u32* order, const doubl
     const Links own = ((const Links*)links)[row];
     if (own.anchor_of(row) != row) continue;
     const Peak peak = peaks[row];
-    const double mz = own.charge ? own.mz : scales.value(MZ, peak.position(MZ));
+    double mz = own.charge ? own.mz : scales.value(MZ, peak.position(MZ));
+    if (own.charge && own.adduct) {
+      const double lightest_mz = scales.value(MZ, peaks[own.lightest].position(MZ));
+      mz = agreed_mz(own, ((const Links*)links)[own.group], adducts, lightest_mz);
+    }
+    const bool is_undecided = own.has_ammonia_partner[0] || own.has_ammonia_partner[1];
     // A feature in no group is taken for the charge state that its envelope or its partner shows.
-    const int form = own.adduct ? own.adduct : own.charge ? own.charge : own.has_ammonia_partner;
+    const int form = own.adduct ? own.adduct : own.charge ? own.charge : is_undecided;
     const Adduct adduct = form ? adducts[form - 1] : Adduct{};
     RowWriter out{block, rows, anchors[row] - anchors[first]};
     out.put(scales.value(TIME, peak.position(TIME)));
@@ -113,7 +129,7 @@ KERNEL(write_features, const i32* words, i32 axes, const u32* order, const doubl
     out.put(own.adduct ? (i32)(anchors[own.group] - anchors[first]) : 0);
     out.put((u8)adduct.charge);
     out.put((u8)(own.charge ? own.isotopes : 1));
-    out.put((u8)(own.adduct ? adduct.code : 0));
+    out.put((u8)(own.adduct ? adduct.code : is_undecided ? first_undecided + own.has_ammonia_partner[1] : 0));
     out.put((u8)scales.is_cut(peak));
   }
 }

@@ -2,9 +2,9 @@
 // and claims them. A feature joins the best group that claims it, unless a better one claims that group's main ion.
 #include "adducts.h"
 
-constexpr double ISOTOPE_STEP = 1.0026;  // in daltons
 constexpr double MIN_MASS_WITH_TIES = 1200;  // from here on, two ions of a molecule may differ in their highest isotope
 constexpr double MIN_MASS_WITH_SLIPS = 5000;  // and from here on by one in their fitted monoisotope
+constexpr double MIN_MASS_WITH_TWO_SLIPS = 15000;
 constexpr double GROUP_REACH = 0.3;  // in the main ion's FWHMs
 constexpr double CROWD_REACH = 50;  // in Th; the features so near to a partner tell how easily chance gives one
 constexpr double MASS_UNIT = 1.0005, DEFECT_SHARE = 0.2;  // masses cluster, so only those of a like mass defect count
@@ -49,6 +49,7 @@ struct Molecule {
       if (charge ? charge != adduct.charge : own().top || (adduct.charge > 1 && !own().charge)) return;
       double error = MATH(fabs)(mz_of(other) - mz);
       if (mass >= MIN_MASS_WITH_SLIPS) error = minimum(error, MATH(fabs)(error - step));
+      if (mass >= MIN_MASS_WITH_TWO_SLIPS) error = minimum(error, MATH(fabs)(error - step));
       if (error > other.tolerance()) return;
       const double delay = MATH(fabs)(other.time - near.centre.time) / near.reach;
       const double box = maximum(error, other.tolerance() / 4) * maximum(delay, 1 / 3.0);
@@ -77,7 +78,9 @@ struct Molecule {
       const i64 row = find(other_form);
       if (row < 0) return false;
       if (adducts[other_form].is_ambiguous) {
-        links[row].has_ammonia_partner = links[near.centre.row].has_ammonia_partner = 1;  // all items write the same
+        const bool is_heavier = adducts[other_form].added < adducts[form].added;
+        links[near.centre.row].has_ammonia_partner[is_heavier] = 1;  // all items write the same
+        links[row].has_ammonia_partner[!is_heavier] = 1;
         if (!has_more_support(other_form)) return false;
       }
       found(row, other_form);
@@ -121,8 +124,17 @@ KERNEL(propose_groups, const u64* keys, const u8* spots, i64 count, double band_
     const u64 rank = (u64)most << 17 | bits_of(main.intensity) >> 14;
     const u64 claim = rank << 40 | (u64)(0xffffffffu - main.row) << 8;
     atomic_max(claims + main.row, claim | best_form);
-    Molecule{near, (Links*)links, adducts, best_form}.visit_partners(
-        [&](i64 row, int form) { atomic_max(claims + row, claim | form); });
+    // Noise shifts each charge state's fit on its own, so their mean is far surer. Long envelopes count for more.
+    const double mass = adducts[best_form].neutral_mass(own.mz);
+    int slips = 0, weights = own.isotopes;
+    Molecule{near, (Links*)links, adducts, best_form}.visit_partners([&](i64 row, int form) {
+      atomic_max(claims + row, claim | form);
+      const Links& other = ((const Links*)links)[row];
+      if (!own.charge || !other.charge) return;
+      slips += other.isotopes * (int)MATH(rint)((adducts[form].neutral_mass(other.mz) - mass) / ISOTOPE_STEP);
+      weights += other.isotopes;
+    });
+    if (slips) ((Links*)links)[main.row].outvoted_by = (signed char)MATH(rint)((double)slips / weights);
   }
 }
 
