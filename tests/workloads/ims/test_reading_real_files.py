@@ -108,7 +108,7 @@ def test_tdf_as_stored(ims_file, tmp_path, name, intensity, indices, scans):
             UPDATE DiaFrameMsMsWindows SET ScanNumEnd = ScanNumEnd + 1;  -- a scan lies between two windows
             UPDATE Frames SET AccumulationTime = 100;
             UPDATE MzCalibration SET DigitizerTimebase = 1, DigitizerDelay = 1, dC1 = 0,
-                C0 = 0, C1 = 1e12, C2 = 0, C4 = 0, ModelType = 1;
+                C0 = 0, C1 = 1e12, C2 = 0, C3 = 0, C4 = 0, ModelType = 1;
             UPDATE TimsCalibration SET C0 = 0, C1 = 1, C2 = 1, C3 = 2, C4 = 0, C6 = 0, C7 = 1;
         """)
     points = all_of(opened_file(tmp_path))
