@@ -37,6 +37,7 @@ from hpcsuite.workloads.ims.traces.search import CentroidBlock, Seeds, measure_s
 TIMED_STEPS = ("indexing", "filtering_3d", "filtering_4d", "measuring", "tracing", "mapping")
 _MIN_TIME_BINS = 16  # a followed run waits for this many new ones
 _LAST_UNITS, _PARTS_OF_A_LAST_UNIT = 16, 4  # only the last units are cut, since small ones have more halo
+_FEW_CENTROIDS = 1 << 23  # in such a run, small units cost more than they balance
 _MAX_PROFILE_BYTES, _MAX_CENTROID_BYTES = 256 << 20, 128 << 20  # of the points of a block
 _MAX_BATCH_BYTES = 2 << 30  # of the blocks of centroids that a GPU searches together
 _CENTROID_RANGES, _CENTROID_MASSES = 4, MAX_WINDOW - 8 * STRIP  # which leaves room for a halo
@@ -95,7 +96,9 @@ class DetectStages:
             time_ranges = _even_parts(self._ready(parameters, is_complete), time_bins)
             mz_ranges = _even_parts(parameters.stream.strips, masses // STRIP)
             units += [_Unit(parameters, *box) for box in product(time_ranges, mz_ranges)]
-        if self._plan.finely_shared and len(units) > _LAST_UNITS:
+        is_centroided = all(each.is_centroided for each in all_parameters)
+        is_small = is_centroided and sum(each.stream.points for each in all_parameters) < _FEW_CENTROIDS
+        if self._plan.finely_shared and len(units) > _LAST_UNITS and not is_small:
             units[-_LAST_UNITS:] = [
                 unit._replace(strips=strips)
                 for unit in units[-_LAST_UNITS:]
