@@ -77,7 +77,7 @@ class Edges(NamedTuple):
 
     def steps(self, backend: Backend, layers: Array, heights: Array, counts: Array) -> Array:
         """The kernel's Steps, from each stack's Layers, the heights of its interfaces and its number of layers."""
-        steps = backend.empty([*self.heights.shape, 5], np.float64)
+        steps = backend.empty([*self.heights.shape, 6], np.float64)
         backend.module(programs.GRADED_WAVES).launch(
             "grade_steps", self.heights.size, layers=layers, heights=heights, counts=counts, room=heights.shape[1],
             edges=backend.upload(self.heights), step_layers=backend.upload(self.layers), step_count=self.per_stack + 1,
