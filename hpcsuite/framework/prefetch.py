@@ -23,7 +23,7 @@ class Staging(StagedText):
         self._buffers: list[Bytes] = [np.empty(0, np.uint8)] * 2
 
     def take(self, size: int) -> Bytes:
-        if size > self.most_bytes:
+        if not 0 < size <= self.most_bytes:  # a loader may skip an empty text, which must then not take a turn
             return np.empty(size, np.uint8)
         self._buffers.reverse()
         if len(self._buffers[0]) < size:

@@ -195,3 +195,12 @@ def test_single_reads_among_pairs_get_empty_mates(read, seed):
 
 def test_reads_that_all_have_one_name_pair_in_order(read):
     assert [record[0] for record in read(named(*["x"] * 501), interleaved=True)] == ["x"] * 501 + [""]
+
+
+def test_an_empty_text_leaves_the_last_one_alone(backend):
+    staging = Staging(backend, 100)
+    in_use = staging.take(10)
+    in_use[:] = 1
+    staging.take(0)
+    staging.take(10)[:] = 2
+    assert (in_use == 1).all()
