@@ -54,6 +54,16 @@ class GpuModule(Module):
         return min(ceil_div(count, self._threads), _MAX_BLOCKS)
 
 
+class _PinnedBytes:
+    """Owns an array's memory. Its finalizers run before that is freed, and those of the array itself may run after."""
+
+    def __init__(self, size: int) -> None:
+        # A pool would round the size up to a power of two, and keep the memory.
+        memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(max(size, 1)), 0)
+        self._values = np.frombuffer(memory, np.uint8, size)
+        self.__array_interface__ = self._values.__array_interface__
+
+
 class GpuBackend(Backend):
     name = "gpu"
     architecture: int
@@ -136,11 +146,9 @@ class GpuBackend(Backend):
 
     def staging(self, size: int) -> NDArray[np.uint8]:
         self.bind_thread()
-        # A pool would round the size up to a power of two, and keep the memory.
-        memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(max(size, 1)), 0)
-        buffer = np.frombuffer(memory, np.uint8, size)
-        weakref.finalize(buffer, self.bind_thread).atexit = False  # on whichever thread is about to free it
-        return buffer
+        pinned = _PinnedBytes(size)
+        weakref.finalize(pinned, self.bind_thread).atexit = False  # on whichever thread is about to free it
+        return np.asarray(pinned)
 
     def upload(self, values: NDArray[Any]) -> Array:
         array = self.empty(values.shape, values.dtype)
