@@ -53,9 +53,19 @@ def _spacing(rows: Floats, columns: Floats, triangles: Indices) -> float:
 
 
 def _hits(rows: Floats, columns: Floats, depths: Floats, triangles: Indices) -> tuple[Floats, Floats, Floats, Floats]:
-    """The row, the column and the depth at which rays meet triangles, and +1 where they enter, or else -1.
+    """The row, the column and the depth at which rays, at whole coordinates, meet triangles, and their signs."""
+    row, start, end, near, far, sign = _spans(rows, columns, depths, triangles)
+    first = np.ceil(np.minimum(start, end))
+    counts = (np.ceil(np.maximum(start, end)) - first).astype(np.intp)
+    column = first.repeat(counts) + joined_ranges(np.zeros_like(counts), counts)
+    share = (column - start.repeat(counts)) / (end - start).repeat(counts)
+    return row.repeat(counts), column, near.repeat(counts) + share * (far - near).repeat(counts), sign.repeat(counts)
 
-    The rays lie at whole coordinates. Both triangles on an edge compute the same numbers for it, so no ray slips by.
+
+def _spans(rows: Floats, columns: Floats, depths: Floats, triangles: Indices) -> list[Floats]:
+    """Where rows cross triangles: the row, both ends' columns and depths, and +1 if rays enter there, or else -1.
+
+    Both triangles on an edge compute the same numbers for it, so no ray slips by.
     """
     # 1. List the rows that meet each triangle, whose corners are sorted by row.
     ceilings = np.ceil(rows)
@@ -76,9 +86,4 @@ def _hits(rows: Floats, columns: Floats, depths: Floats, triangles: Indices) -> 
     is_early = row < rows[middle]
     start, near = on_side(low, high)
     end, far = on_side(*np.where(is_early, np.stack([low, middle]), np.stack([middle, high])))
-    first = np.ceil(np.minimum(start, end))
-    counts = (np.ceil(np.maximum(start, end)) - first).astype(np.intp)
-    sign = np.where((end > start) == is_cyclic, 1.0, -1.0)
-    row, first, start, end, near, far, sign = np.repeat([row, first, start, end, near, far, sign], counts, axis=1)
-    column = first + joined_ranges(np.zeros_like(counts), counts)
-    return row, column, near + (column - start) / (end - start) * (far - near), sign
+    return [row, start, end, near, far, np.where((end > start) == is_cyclic, 1.0, -1.0)]
