@@ -23,6 +23,7 @@ _MACROS_OF_FORMAT_1 = {
 _CHANGED_LABELS = {
     "choice.cu ANCHORS=8 GPU_WARP_SIZE=32": "choice.cu",
     "link.cu ISOTOPE_REACH=0.5 PARENT_REACH=3.0": "link.cu MAX_BANDS=4 PARENT_REACH=3.0",
+    **{f"costs.cu REAL={real}": f"costs.cu BLOCK_THREADS=512 REAL={real}" for real in ("float", "double")},
     "tables.cu": "tables.cu GROUP_SHIFT=40",
     **{
         f"{file} PADDING=128 RUN_BLOCK=64": f"{file} FINGERPRINT_BLOCK=64 PADDING=128 SQUARES=40"

@@ -16,7 +16,8 @@ def test_no_kernel_file_is_forgotten(on_gpu, suffixes):
     files = {file.resolve() for file in Path(package.__file__).parent.rglob("*") if file.suffix in suffixes}
     listed = {program.path.resolve() for program in programs_of(KERNEL_OWNERS, on_gpu)}
     assert listed <= files
-    assert {file.name for file in files - listed} == (set() if on_gpu else {"dynamic_gpu.cu", "compiler_check.cpp"})
+    not_for_the_host = {"dynamic_gpu.cu", "local_scan.cu", "compiler_check.cpp"}
+    assert {file.name for file in files - listed} == (set() if on_gpu else not_for_the_host)
 
 
 def test_refusals(tmp_path):

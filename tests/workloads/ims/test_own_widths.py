@@ -183,7 +183,8 @@ def test_the_list_does_not_depend_on_the_units(tmp_path, backend_name, monkeypat
     times = np.cumsum(random.choice([1.0, 1.2, 3.0], 400, p=[0.7, 0.2, 0.1]))
     whole = search(tmp_path, kind, traces, 0.1, times, backend=backend_name)
     monkeypatch.setattr(workload, "make_plan", lambda on_gpu, _: Plan(range_slots=24, sector_masses=256, on_gpu=on_gpu))
-    assert_same_lists(whole, search(tmp_path, kind, traces, 0.1, times, backend=backend_name, memory="6M"))
+    # Every box is cut as far as it can be, and the halos of one still take 9 MB.
+    assert_same_lists(whole, search(tmp_path, kind, traces, 0.1, times, backend=backend_name, memory="12M"))
     assert len(whole["peaks3d/mz"]) > 60
 
 
