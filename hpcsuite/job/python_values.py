@@ -22,6 +22,8 @@ def node_from_python(root: object, origin: Origin, root_key: str = "") -> Node:
             raise origin.error(f"{TOO_DEEP}, or contains itself")
         if type(value) in (int, float):  # the commonest, and abstract classes are slow to ask
             return Scalar(origin, str(value))
+        if type(value) is str:
+            return Scalar(origin, value, is_quoted=True)
         if getattr(value, "ndim", 0) >= 2:
             return ArrayNode(origin, "an array", is_quoted=True, array=value)
         if hasattr(value, "tolist"):  # NumPy's arrays and scalars

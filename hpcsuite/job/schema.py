@@ -104,6 +104,7 @@ def settings_of(cls: type) -> dict[str, Setting]:
     }
 
 
+@cache
 def tag_of(cls: type) -> str | None:
     """The value of `type: ClassVar[str]`, if the class has one."""
     tag = getattr(cls, TAG_KEY, None)

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -16,6 +16,7 @@ from hpcsuite.job.schema import TAG_KEY, settings_of, tag_of
 # Words that YAML 1.1 or 1.2 reads as something other than text, and some more.
 _NOT_TEXT = re.compile(r"(?i)[-+]?\.?(\d.*|inf|nan)|~|<<|=|null|true|false|yes|no|on|off|y|n|")
 _NEVER_WRAPPED = 1 << 30
+_PLAIN_TYPES = frozenset({float, int, bool, str, type(None)})
 
 
 def to_plain(settings: object) -> Any:
@@ -29,7 +30,7 @@ def to_plain(settings: object) -> Any:
     if isinstance(settings, Mapping):
         return {name: to_plain(item) for name, item in settings.items()}
     if dataclasses.is_dataclass(settings):
-        tag = tag_of(type(settings))
+        tag = tag_of(cast(type, type(settings)))
         values = {name: _with_needed_unit(settings, name, value) for name, value in _stated_values(settings).items()}
         return ({} if tag is None else {TAG_KEY: tag}) | to_plain(values)
     return settings
@@ -45,15 +46,13 @@ def _with_needed_unit(settings: Any, name: str, value: object) -> object:
 
 def input_files(settings: object) -> list[Path]:
     """Every `InputFile` and `InputPath`, in the order of the fields; one that is named twice comes twice."""
-    if settings is None or isinstance(settings, float | int | str):  # the commonest; abstract classes are slow to ask
-        return []
-    if isinstance(settings, Path):
-        return [settings]
     if isinstance(settings, tuple | list):
-        return [path for item in settings for path in input_files(item)]
+        return [path for item in settings if type(item) not in _PLAIN_TYPES for path in input_files(item)]
+    if dataclasses.is_dataclass(settings):
+        return input_files([getattr(settings, name) for name in settings_of(cast(type, type(settings)))])
     if isinstance(settings, Mapping):
         return input_files(list(settings.values()))
-    return input_files(list(_stated_values(settings).values())) if dataclasses.is_dataclass(settings) else []
+    return [settings] if isinstance(settings, Path) else []
 
 
 def _stated_values(settings: Any) -> dict[str, object]:

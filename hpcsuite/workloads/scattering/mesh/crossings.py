@@ -57,7 +57,7 @@ def _hits(rows: Floats, columns: Floats, depths: Floats, triangles: Indices) -> 
     row, start, end, near, far, sign = _spans(rows, columns, depths, triangles)
     first = np.ceil(np.minimum(start, end))
     counts = (np.ceil(np.maximum(start, end)) - first).astype(np.intp)
-    column = first.repeat(counts) + joined_ranges(np.zeros_like(counts), counts)
+    column: Floats = first.repeat(counts) + joined_ranges(np.zeros_like(counts), counts)
     share = (column - start.repeat(counts)) / (end - start).repeat(counts)
     return row.repeat(counts), column, near.repeat(counts) + share * (far - near).repeat(counts), sign.repeat(counts)
 

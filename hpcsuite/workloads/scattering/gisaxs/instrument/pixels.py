@@ -56,6 +56,8 @@ class PixelGrid:
             self._plane[0] = detector.distance, 0, 0
 
     def centres(self, axis: int, indices: Positions) -> Floats:
+        if isinstance(indices, range):  # NumPy would take its items one by one
+            indices = np.arange(indices.start, indices.stop, indices.step, dtype=np.float64)
         return self.bins[axis].min + (np.asarray(indices, np.float64) + 0.5) * self.bins[axis].step
 
     def has_stencil(self, axis: int) -> bool:
