@@ -2,11 +2,13 @@
 
 import contextlib
 import weakref
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-_HEADROOM = 8  # a buffer that must grow gets an eighth more, since the next use may be slightly larger
+_HEADROOM = 4  # a buffer that must grow gets a quarter more, since the next use may be slightly larger
+_MIN_POOLED_BYTES = 1 << 18  # smaller arrays are cheap to allocate
 
 
 class BufferPool:
@@ -17,14 +19,17 @@ class BufferPool:
         self._size = size
         self._free: list[NDArray[np.uint8]] = []
 
-    def acquire(self, count: int) -> NDArray[np.uint8]:
-        """Returns `count` bytes, which go back to the pool when the last view of them is dropped, on any thread."""
+    def acquire(self, count: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+        """Returns `count` values, which go back to the pool when the last view of them is dropped, on any thread."""
+        size = int(count) * np.dtype(dtype).itemsize
+        if size < _MIN_POOLED_BYTES:
+            return np.empty(count, dtype)
         buffer = np.empty(0, np.uint8)
         with contextlib.suppress(IndexError):
             buffer = self._free.pop()
-        if len(buffer) < count:
+        if len(buffer) < size:
             del buffer  # frees the old one first
-            buffer = np.empty(self._size if count <= self._size else count + count // _HEADROOM, np.uint8)
-        view = np.frombuffer(buffer.data, np.uint8, count)  # slices keep this alive, and not just `buffer`
+            buffer = np.empty(self._size if size <= self._size else size + size // _HEADROOM, np.uint8)
+        view = np.frombuffer(buffer.data, np.uint8, size)  # slices keep this alive, and not just `buffer`
         weakref.finalize(view, self._free.append, buffer)
-        return view
+        return view.view(dtype)

@@ -196,12 +196,12 @@ def test_chunks_stay_valid_while_they_are_held(path: Path) -> None:
 
 
 def test_a_buffer_comes_back_with_its_last_view() -> None:
-    pool = BufferPool(100)
-    view = pool.acquire(50)[:10]
+    pool = BufferPool(10 << 20)
+    view = pool.acquire(1 << 20, np.float32)[:10]
     address = view.ctypes.data
-    assert pool.acquire(50).ctypes.data != address
+    assert pool.acquire(5 << 20).ctypes.data != address
     del view
-    assert pool.acquire(70).ctypes.data == address
+    assert pool.acquire(7 << 20).ctypes.data == address
 
 
 def test_memory_is_bounded_whatever_the_ratio(path: Path) -> None:

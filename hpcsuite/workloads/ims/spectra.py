@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.io.buffers import BufferPool
@@ -18,7 +18,6 @@ StreamRole: TypeAlias = Literal["survey", "fragments", "calibration"]  # a surve
 MAX_LEVEL = 20
 MAX_POINTS = 1 << 27  # in one spectrum or frame
 POINT_BYTES = 16  # of m/z, drift and intensity in `Spectra`
-_MIN_POOLED_BYTES = 1 << 18  # smaller arrays are cheap to allocate
 _WINDOW_IN_NAME = re.compile(r"MS\d+(?: function \d+)? (-?[\d.]+)(?:-([\d.]+))?(?: |$)")
 _FAIMS_IN_NAME = re.compile(r" FAIMS (\S+) V")
 
@@ -215,28 +214,11 @@ class FollowedSource(Source, Protocol):
         """Yields all the bytes that the spectra at these positions are made from."""
 
 
-class GrowingPool:
-    """Reuses the memory of dropped arrays, since fresh pages are slow. A pool serves arrays of similar sizes."""
-
-    def __init__(self) -> None:
-        self._capacity = 0
-        self._pool = BufferPool(0)
-
-    def acquire(self, count: int, dtype: DTypeLike) -> NDArray[Any]:
-        size = int(count) * np.dtype(dtype).itemsize
-        if size < _MIN_POOLED_BYTES:
-            return np.empty(count, dtype)
-        if size > self._capacity:
-            self._capacity = size + size // 4
-            self._pool = BufferPool(self._capacity)
-        return self._pool.acquire(size).view(dtype)
-
-
 class PointPool:
     """Provides the per-point arrays of `Spectra`, by name."""
 
     def __init__(self) -> None:
-        self._pools = {"mz": GrowingPool(), "drift": GrowingPool(), "intensity": GrowingPool()}
+        self._pools = {"mz": BufferPool(), "drift": BufferPool(), "intensity": BufferPool()}
 
     def acquire(self, count: int) -> dict[str, Any]:
         return {name: pool.acquire(count, "f8" if name == "mz" else "f4") for name, pool in self._pools.items()}

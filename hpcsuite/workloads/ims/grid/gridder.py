@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import Chunk, ChunkRef
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.axes import MAX_DRIFTS, MAX_MASSES, STRIP, Axis, Floats, levels_of
 from hpcsuite.workloads.ims.grid.inference import kind_of
 from hpcsuite.workloads.ims.programs import AXIS_BUCKETS, GRIDDING
 from hpcsuite.workloads.ims.settings import Grid, with_defaults
-from hpcsuite.workloads.ims.spectra import Channel, GrowingPool, Spectra, channel_from
+from hpcsuite.workloads.ims.spectra import Channel, Spectra, channel_from
 from hpcsuite.workloads.ims.store.ranges import ChunkRangeReader
 from hpcsuite.workloads.ims.store.run import MAX_POINTS_IN_A_FRAME, SEGMENT, FrameIndex, Run, Stream, with_lock_spray
 
@@ -66,7 +67,7 @@ class Gridder:
         self._kinds = kinds
         self._axes = _flattened(_NO_DRIFT)
         self._axis_offsets: dict[int, int] = {}  # in `_axes`, by the id of the Axis
-        self._word_pool, self._row_pool = GrowingPool(), GrowingPool()
+        self._word_pool, self._row_pool = BufferPool(), BufferPool()
 
     def chunk(self, spectra: Spectra) -> Chunk:
         # The spectra of one channel and time make a segment.

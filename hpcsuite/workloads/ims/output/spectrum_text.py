@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import machine
 from hpcsuite.backend.cpu import CpuBackend
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.result.lookup import Lookup
 from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.result.table import row_blocks
@@ -18,7 +19,6 @@ from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.fragments.layout import PEAK, SPECTRA, SPECTRUM, SPECTRUM_PEAKS
 from hpcsuite.workloads.ims.peaks import FEATURES
 from hpcsuite.workloads.ims.programs import NUMBER_BYTES, SPECTRUM_TEXT
-from hpcsuite.workloads.ims.spectra import GrowingPool
 
 # As `Form` in kernels/spectrum_text.cpp.
 _NOTHING, _FIXED, _GENERAL, _NAME = range(4)
@@ -105,7 +105,7 @@ class Template:
         }
         threads = math.ceil(min(len(machine.allowed_cores()), machine.core_quota()))
         self._kernels = CpuBackend(threads).module(SPECTRUM_TEXT)
-        self._pool = GrowingPool()
+        self._pool = BufferPool()
 
     def write(self, file: BinaryIO, fields: Mapping[str, NDArray[Any]], batch: Batch | None = None) -> NDArray[Any]:
         """Writes a text for each value of the fields, and returns their sizes. The `batch` has the peaks."""

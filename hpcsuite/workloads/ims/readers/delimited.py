@@ -11,13 +11,14 @@ import numpy as np
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.programs import ROWS
 from hpcsuite.workloads.ims.readers import tables
 from hpcsuite.workloads.ims.readers.files import TextFile
 from hpcsuite.workloads.ims.readers.tables import ROLES, Columns
-from hpcsuite.workloads.ims.spectra import UNBOUNDED, Extent, GrowingPool, Interval, Spectra
+from hpcsuite.workloads.ims.spectra import UNBOUNDED, Extent, Interval, Spectra
 
 _MAX_LINE = 1 << 16
 _MAX_TITLE_LINES = 200
@@ -105,7 +106,7 @@ class DelimitedSource:
         self.name = text.name
         self._text = text
         self._header = _read_header(text)
-        self._value_pool, self._offset_pool = GrowingPool(), GrowingPool()
+        self._value_pool, self._offset_pool = BufferPool(), BufferPool()
 
     def extent(self) -> Extent:
         if not self._text.following:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.hdf5 import linked_files
 from hpcsuite.io.inputs import files_of, unreadable
 from hpcsuite.io.outputs import real_path
 from hpcsuite.io.source import Bytes, ByteSource, PlainFile, read_between, read_into, windows
 from hpcsuite.sequences.records import starts_of
-from hpcsuite.workloads.ims.spectra import GrowingPool
 
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 _SQLITE_LOGS = ("-wal", "-journal")  # any reader may rewrite -shm, which holds no data
@@ -161,7 +161,7 @@ class TextFile:
         self.size = source.size
         self.following = following
         self._source = source
-        self._pool = GrowingPool()
+        self._pool = BufferPool()
 
     def refresh(self, min_size: int = 0) -> None:
         """A followed file must still have all the bytes that it had here, and the `min_size` that another rank saw."""

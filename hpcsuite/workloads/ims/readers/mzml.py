@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.errors import InputError
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.programs import MZML_ARRAYS
 from hpcsuite.workloads.ims.readers.files import TextFile, even_batches
@@ -22,7 +23,6 @@ from hpcsuite.workloads.ims.spectra import (
     Channel,
     DependentBatch,
     Extent,
-    GrowingPool,
     Interval,
     PointPool,
     Spectra,
@@ -48,7 +48,7 @@ class MzmlSource:
         self._rules: StreamRules | None = None
         self._surveyed_bytes = 0
         self._warnings: set[str] = set()
-        self._point_pool, self._dependent_pool, self._zstd_pool = PointPool(), PointPool(), GrowingPool()
+        self._point_pool, self._dependent_pool, self._zstd_pool = PointPool(), PointPool(), BufferPool()
 
     def extent(self) -> Extent:
         end, is_complete = self._written()

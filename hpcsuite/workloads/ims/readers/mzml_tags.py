@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend, Program
 from hpcsuite.errors import InputError
 from hpcsuite.framework.tiling import ceil_div, even_size
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.programs import MZML_TAGS
 from hpcsuite.workloads.ims.readers.files import TextFile
-from hpcsuite.workloads.ims.spectra import MAX_POINTS, GrowingPool
+from hpcsuite.workloads.ims.spectra import MAX_POINTS
 
 _HEADER_SIZES = (1 << 15, 1 << 19, 1 << 24)  # tried in turn, since most headers are short
 _MAX_GROUP_BYTES = 1 << 18
@@ -148,7 +149,7 @@ class TagParser:
         self._header_end = len(header)
         self._group_text = np.frombuffer(b"".join(groups), np.uint8)
         self._group_starts = starts_of(np.array([len(part) for part in groups], np.int64))
-        self._record_pool = GrowingPool()
+        self._record_pool = BufferPool()
         self._overhang = _MIN_WINDOW  # so that a window's last spectrum is parsed with the others, and not alone
 
     def is_complete(self) -> bool:

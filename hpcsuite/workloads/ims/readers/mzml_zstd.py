@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.programs import MZML_ARRAYS
 from hpcsuite.workloads.ims.readers.files import even_batches
 from hpcsuite.workloads.ims.readers.mzml_tags import BAD_BASE64, BAD_ZSTD, FIRST_ZSTD
-from hpcsuite.workloads.ims.spectra import GrowingPool
 
 MAX_BYTES_PER_VALUE = 12  # in a dictionary of doubles that all differ
 _SLACK = 32  # bytes for an array's header, and for what the decoders of base64 and numpress touch beyond its end
@@ -24,7 +24,7 @@ def has_zstd(records: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray((records["arrays"]["compression"] >= FIRST_ZSTD) & (records["points"] > 0)[:, None])
 
 
-def unpack(host: Backend, text: Bytes, records: NDArray[Any], errors: NDArray[np.int64], pool: GrowingPool) -> Bytes:
+def unpack(host: Backend, text: Bytes, records: NDArray[Any], errors: NDArray[np.int64], pool: BufferPool) -> Bytes:
     """Returns the bytes of all zstd arrays, and makes the records point to them. `errors` is [spectrum, array]."""
     from imagecodecs import ZstdError, zstd_decode
 

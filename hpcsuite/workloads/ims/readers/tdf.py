@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.errors import InputError
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes, PlainFile
 from hpcsuite.result.ragged import fitting_runs
 from hpcsuite.sequences.records import starts_of
@@ -37,7 +38,6 @@ from hpcsuite.workloads.ims.spectra import (
     Channel,
     DependentBatch,
     Extent,
-    GrowingPool,
     Interval,
     Spectra,
     channel_for,
@@ -71,7 +71,7 @@ class TdfSource:
         self._first_binary = files.binary
         self._database = open_database(files, following)
         self._following = following
-        self._block_pool, self._plane_pool, self._point_pool = GrowingPool(), GrowingPool(), spectra.PointPool()
+        self._block_pool, self._plane_pool, self._point_pool = BufferPool(), BufferPool(), spectra.PointPool()
         self._executor_of = cache(ThreadPoolExecutor)
         self._dependent_pool = spectra.PointPool()
         self._channel_for = cache(channel_for)
@@ -303,7 +303,7 @@ def _damaged_error(file: PlainFile, frame: Frame, cause: str) -> InputError:
     return InputError(f"{file.name}: frame {frame.id} is damaged: {cause}")
 
 
-def _read_blocks(file: PlainFile, frames: Sequence[Frame], pool: GrowingPool) -> list[Bytes]:
+def _read_blocks(file: PlainFile, frames: Sequence[Frame], pool: BufferPool) -> list[Bytes]:
     """Returns each frame's zstd data. Neighbouring blocks are read in one call."""
     blocks: list[Bytes] = []
     for index, frame in enumerate(frames):

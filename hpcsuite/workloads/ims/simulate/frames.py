@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.ims.axes import STRIP
 from hpcsuite.workloads.ims.programs import FRAMES, MIN_MEAN, STRIPS_PER_ITEM
 from hpcsuite.workloads.ims.simulate.ions import SHAPE_FIELDS, Design
-from hpcsuite.workloads.ims.spectra import GrowingPool
 from hpcsuite.workloads.ims.store.run import POINT
 
 _FIRST_BATCH, _MAX_BATCH = 2, 1024  # in frames; the first batch shows how many points a frame has
@@ -46,7 +46,7 @@ def frame_batches(host: Backend, design: Design, ions: NDArray[Any], max_points:
     mz_reach = (reach * mz_fwhm).max(initial=0)
     strip_edges = np.arange(strips)[:, None] * STRIP + [-mz_reach, STRIP + mz_reach]
 
-    padded_pool, point_pool = GrowingPool(), GrowingPool()
+    padded_pool, point_pool = BufferPool(), BufferPool()
     padded = np.empty(0, np.uint64)
     capacity = 0  # points for each item
     frames = range(design.frames)[:_FIRST_BATCH]

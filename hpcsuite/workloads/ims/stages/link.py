@@ -11,12 +11,12 @@ import numpy as np
 
 from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.stage import Compute, Context, Stage
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.workloads.ims.detection.blocks import halves_of
 from hpcsuite.workloads.ims.detection.parameters import StreamParameters
 from hpcsuite.workloads.ims.isotopes.linker import PeakLinker, UnsortedPeaks, link_halo
 from hpcsuite.workloads.ims.peaks import DETECTED_ROWS, LINKED_ROWS, PEAKS_3D, PEAKS_4D, DetectedRange, LinkedBlock
 from hpcsuite.workloads.ims.settings import Settings
-from hpcsuite.workloads.ims.spectra import GrowingPool
 from hpcsuite.workloads.ims.stages.live_list import LiveList
 
 _BYTES_PER_PEAK = 800  # its row, its index, and the blocks that are on their way to the spool
@@ -84,7 +84,7 @@ class LinkStages:
 
 def _start(units: Sequence[_Unit], context: Context) -> Compute:
     max_peaks = min(_MAX_PEAKS, context.budget // _BYTES_PER_PEAK)
-    pools = {PEAKS_3D: GrowingPool(), PEAKS_4D: GrowingPool()}
+    pools = {PEAKS_3D: BufferPool(), PEAKS_4D: BufferPool()}
 
     def link(unit: int) -> Iterator[Chunk]:
         parameters, whole, _, near = units[unit]
@@ -111,7 +111,7 @@ def _start(units: Sequence[_Unit], context: Context) -> Compute:
 class _PeakReader:
     """Takes the detected peaks of any time bins from the chunks of one table, each of which is sorted by time."""
 
-    def __init__(self, context: Context, table: str, ranges: Sequence[DetectedRange], pool: GrowingPool) -> None:
+    def __init__(self, context: Context, table: str, ranges: Sequence[DetectedRange], pool: BufferPool) -> None:
         self._context = context
         self._dtype = DETECTED_ROWS[table]
         self._pool = pool
