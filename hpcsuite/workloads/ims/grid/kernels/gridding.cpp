@@ -38,7 +38,19 @@ struct Axis {
   INLINE void cells_of(const double* __restrict__ values, i64 count, double* __restrict__ found) const {
     if (power == 0.5) for (i64 i = 0; i < count; i++) found[i] = __builtin_sqrt(values[i]);
     else for (i64 i = 0; i < count; i++) found[i] = level_of(values[i]);
-    for (i64 i = 0; i < count; i++) found[i] = cell_at(found[i]);
+    if (knots == 2) along_one_line(found, count);
+    else for (i64 i = 0; i < count; i++) found[i] = cell_at(found[i]);
+  }
+
+  // An axis that keeps to its law has two knots. This is `cell_at` for it, on vectors.
+  INLINE void along_one_line(double* __restrict__ found, i64 count) const {
+    const double first_level = levels[0], last_level = levels[1], first_cell = cells[0], last_cell = cells[1];
+    const double slope = slopes[1];  // which the other two equal
+    for (i64 i = 0; i < count; i++) {
+      const bool is_beyond = last_level <= found[i];
+      const double level = is_beyond ? last_level : first_level, cell = is_beyond ? last_cell : first_cell;
+      found[i] = cell + (found[i] - level) * slope;
+    }
   }
 
   INLINE double cell_at(double level) const {
@@ -55,46 +67,75 @@ struct Bounds {
   i64 drift_falls;  // from some point to the next
 };
 
+// Finds the drift cells of a segment's points in their order. Neighbours mostly have one drift.
+struct DriftCells {
+  const Axis axis;
+  float known_drift = __builtin_nanf("");
+  i32 cell = 0;
+
+  // A point that is dropped gets -1.
+  INLINE void find(const float* drift, const float* intensity, i64 first, i32 count, i32* cells, Bounds& found) {
+    for (i64 at = first; at < first + count; at++) {
+      cells[at - first] = -1;
+      if (!(intensity[at] >= 1e-30f)) continue;  // so that a share of it is still positive
+      if (drift[at] != known_drift) {
+        double position = axis.cell_at(axis.level_of(drift[at])) + 0.5;
+        if (!(position >= 0 && position < MAX_DRIFTS)) {
+          found.outside_drift = at;
+          continue;
+        }
+        known_drift = drift[at];
+        found.drift_falls |= (i32)position < cell;
+        cell = position;
+        found.min_drift = minimum<i64>(found.min_drift, cell);
+        found.max_drift = maximum<i64>(found.max_drift, cell);
+      }
+      cells[at - first] = cell;
+    }
+  }
+};
+
+// Makes the words of the points from `first` on. Masks stand in for branches, so that the loops run on vectors.
+static void make_words(double* __restrict__ positions, const i32* __restrict__ drift_cells, i64 first, i32 count,
+                       u64* __restrict__ words, Bounds& found) {
+  constexpr double OUTSIDE = -1;
+  for (i32 k = 0; k < count; k++) {
+    const double position = positions[k] + SNAP;
+    positions[k] = (position >= 0) & (position < MAX_MASSES - 1) ? position : OUTSIDE;
+  }
+  i32 points = 0, min_mass = MAX_MASSES, max_mass = -1, last_outside = -1;
+  for (i32 k = 0; k < count; k++) {
+    const i32 mass = positions[k];
+    const double beyond = positions[k] - mass - SNAP;
+    const i32 is_split = beyond > SNAP, share = i32(beyond * WHOLE) & -is_split;
+    const i32 if_dropped = (mass | drift_cells[k]) >> 31, if_outside = (mass & ~drift_cells[k]) >> 31;
+    words[first + k] = ((u64)mass << 16 | drift_cells[k]) << SHARE_BITS | share | (i64)if_dropped;
+    points += (1 + is_split) & ~if_dropped;
+    min_mass = minimum<i32>(min_mass, (mass & ~if_dropped) | (MAX_MASSES & if_dropped));
+    max_mass = maximum(max_mass, (mass + is_split) | if_dropped);
+    last_outside = maximum(last_outside, k | ~if_outside);
+  }
+  found.points += points;
+  found.min_mass = minimum<i64>(found.min_mass, min_mass);
+  found.max_mass = maximum<i64>(found.max_mass, max_mass);
+  if (last_outside >= 0) found.outside_mass = first + last_outside;
+}
+
 // Turns each point into a word, and finds the bounds of each segment.
 KERNEL(find_cells, const i64* groups, const i64* order, const i64* starts, const double* mz, const float* drift,
        const float* intensity, const double* axes, const i64* mz_axes, const i64* drift_axes, u64* words, i64* bounds) {
   FOR_EACH(i) {
-    const Axis mz_axis(axes + mz_axes[i]), drift_axis(axes + drift_axes[i]);
+    const Axis mz_axis(axes + mz_axes[i]);
+    DriftCells drifts{Axis(axes + drift_axes[i])};
     Bounds found{0, MAX_MASSES, -1, MAX_DRIFTS, -1, -1, -1, 0};
-    float known_drift = __builtin_nanf("");
-    i64 drift_cell = 0;
     double positions[BLOCK];
+    i32 drift_cells[BLOCK];
     for (i64 k = groups[i]; k < groups[i + 1]; k++)
-      for (i64 at = starts[order[k]], end = starts[order[k] + 1], taken = 0; at < end; at++, taken++) {
-        taken &= BLOCK - 1;
-        if (!taken) mz_axis.cells_of(mz + at, minimum(BLOCK, end - at), positions);
-        words[at] = DROPPED;
-        if (!(intensity[at] >= 1e-30f)) continue;  // so that a share of it is still positive
-        if (drift[at] != known_drift) {
-          double position = drift_axis.cell_at(drift_axis.level_of(drift[at])) + 0.5;
-          if (!(position >= 0 && position < MAX_DRIFTS)) {
-            found.outside_drift = at;
-            continue;
-          }
-          known_drift = drift[at];
-          found.drift_falls |= (i64)position < drift_cell;
-          drift_cell = position;
-          found.min_drift = minimum(found.min_drift, drift_cell);
-          found.max_drift = maximum(found.max_drift, drift_cell);
-        }
-        double position = positions[taken] + SNAP;
-        if (!(position >= 0 && position < MAX_MASSES - 1)) {
-          found.outside_mass = at;
-          continue;
-        }
-        i64 mass = position;
-        double beyond = position - mass - SNAP;
-        i64 is_split = beyond > SNAP;
-        i64 share = is_split ? beyond * WHOLE : 0;
-        words[at] = ((u64)mass << 16 | drift_cell) << SHARE_BITS | share;
-        found.points += 1 + is_split;
-        found.min_mass = minimum(found.min_mass, mass);
-        found.max_mass = maximum(found.max_mass, mass + is_split);
+      for (i64 at = starts[order[k]], end = starts[order[k] + 1]; at < end; at += BLOCK) {
+        const i32 count = minimum(BLOCK, end - at);
+        mz_axis.cells_of(mz + at, count, positions);
+        drifts.find(drift, intensity, at, count, drift_cells, found);
+        make_words(positions, drift_cells, at, count, words, found);
       }
     ((Bounds*)bounds)[i] = found;
   }
