@@ -2,7 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, product
@@ -154,8 +155,9 @@ def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
         batch: dict[CentroidBlock, list[Seeds]] = {}
 
         def measure_batch() -> Iterator[_Searched]:
-            with timing("tracing"):
-                found = iter(measure_seeds(backend, list(chain.from_iterable(batch.values())), batch_bytes))
+            with timing("tracing"), ThreadPoolExecutor(context.host().threads) as threads:
+                map_lists: Callable[..., Any] = threads.map if len(batch) > 1 else map
+                found = iter(measure_seeds(backend, list(chain.from_iterable(batch.values())), batch_bytes, map_lists))
             yield from ((block, {table: next(found) for table in tables}) for block in batch)
             batch.clear()
 

@@ -1,6 +1,6 @@
 """Finds the peaks among the centroids of some boxes, on a device; see kernels/traces.cu."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,10 +91,13 @@ def _axes_of(table: str) -> int:
     return 3 if table == PEAKS_4D else 2
 
 
-def measure_seeds(backend: Backend, lists: Sequence[Seeds], max_bytes: int) -> list[NDArray[Any]]:
+def measure_seeds(
+    backend: Backend, lists: Sequence[Seeds], max_bytes: int, map_lists: Callable[..., Iterable[NDArray[Any]]] = map
+) -> list[NDArray[Any]]:
     """Returns rows of DETECTED_ROWS for each list of one stream. The rows and the scratch take `max_bytes` each.
 
-    A launch on a GPU lasts as long as its slowest seed, so it takes as many lists as fit.
+    A launch on a GPU lasts as long as its slowest seed, so it takes as many lists as fit. The host then sorts their
+    rows through `map_lists`, which may use threads.
     """
     max_seeds = ceil_div(max_bytes, DETECTED_ROWS[PEAKS_4D].itemsize)
     portions = [
@@ -107,10 +110,12 @@ def measure_seeds(backend: Backend, lists: Sequence[Seeds], max_bytes: int) -> l
         numbers, together = zip(*portions[run.start : run.stop], strict=True)
         for number, words in zip(numbers, _measure_at_once(backend, together, max_bytes), strict=True):
             found[number].append(words)
-    return [
-        in_stream_order(np.concatenate(parts), seeds.table, seeds.block.box, seeds.block.stream.drifts)
-        for seeds, parts in zip(lists, found, strict=True)
-    ]
+
+    def sorted_rows(number: int) -> NDArray[Any]:
+        seeds = lists[number]
+        return in_stream_order(np.concatenate(found[number]), seeds.table, seeds.block.box, seeds.block.stream.drifts)
+
+    return list(map_lists(sorted_rows, range(len(lists))))
 
 
 def _measure_at_once(backend: Backend, lists: Sequence[Seeds], max_scratch_bytes: int) -> list[NDArray[np.float32]]:
