@@ -1,7 +1,9 @@
 """The stages "sampling" and "estimating" fix each stream's detection settings, which /ims/streams then records."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +14,14 @@ import numpy as np
 from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import Chunk, ChunkIndex
 from hpcsuite.framework.stage import Context, Stage
+from hpcsuite.framework.tiling import ceil_div
 from hpcsuite.job import load_job, to_plain, to_yaml
 from hpcsuite.result.contents import Metadata
 from hpcsuite.workloads.ims.axes import MAX_FILLED_GAP, TimeAxis, median_step, time_step
 from hpcsuite.workloads.ims.detection.estimates import BOXES, SEED, PeakSample, estimate, take_sample
 from hpcsuite.workloads.ims.detection.parameters import StreamParameters
+from hpcsuite.workloads.ims.plan import Plan
+from hpcsuite.workloads.ims.programs import TRACES
 from hpcsuite.workloads.ims.settings import DetectionSettings, Grid, Settings, StreamSettings, with_defaults
 from hpcsuite.workloads.ims.store.run import Run, Stream
 from hpcsuite.workloads.ims.traces.estimates import CentroidSample, estimate_centroids, take_centroid_sample
@@ -24,6 +29,7 @@ from hpcsuite.workloads.ims.traces.estimates import CentroidSample, estimate_cen
 _KIND = "tuning"  # of the chunk whose facts are a stream's settings
 _MIN_FRAMES, _MIN_SEEDS = 64, 8  # to fix the settings of a stream that is still growing
 _MIN_PEAK_FRAMES = 3
+_STREAMS_IN_A_GROUP, _BYTES_PER_STREAM = 64, 64 << 20  # whose centroids are estimated side by side
 _TOO_SHORT = f"too few frames for a peak in time, which needs {_MIN_PEAK_FRAMES}"
 _NO_WIDTHS = "no whole peak was found to take the widths from; set `widths`"
 # No instrument calls for a grid or a peak past these limits, and it would take hours.
@@ -32,17 +38,17 @@ _MAX_CELLS_IN_A_PEAK = 1 << 17
 
 
 class EstimateStages:
-    def __init__(self, settings: Settings, chunk_index: ChunkIndex) -> None:
+    def __init__(self, settings: Settings, plan: Plan, chunk_index: ChunkIndex) -> None:
         self._settings = settings
+        self._plan = plan
         self._chunk_index = chunk_index
         self._fixed: dict[str, DetectionSettings] = {}  # by the stream's name, like the next
         self._frames_tried: dict[str, int] = {}
         self.warnings: list[str] = []
 
-    def stages(
-        self, suffix: str, run: Run, is_complete: bool, shares_boxes: bool
-    ) -> Generator[Stage, None, list[StreamParameters]]:
-        """Returns the streams whose settings are fixed by now. With `shares_boxes`, each box to sample is a unit."""
+    def stages(self, suffix: str, run: Run, is_complete: bool) -> Generator[Stage, None, list[StreamParameters]]:
+        """Returns the streams whose settings are fixed by now."""
+        shares_boxes = is_complete and self._plan.finely_shared  # then each box to sample is a unit
         numbers = [number for number, stream in enumerate(run.streams) if self._is_due(stream, is_complete)]
 
         has_centroids: dict[int, bool] = {}
@@ -66,16 +72,44 @@ class EstimateStages:
                     sample = self._sample(context, run, numbers[unit], slice(BOXES))
                 settings, peaks = estimate(stream, self._given(stream), sample), len(sample.seeds)
                 _check_widths(self._settings.input, StreamParameters(numbers[unit], stream, settings))
-            yield Chunk(_KIND, np.empty(0, np.uint8), {"peaks": peaks}, to_plain(settings))
+            yield _chunk_of(settings, peaks)
+
+        def estimate_group(context: Context, unit: int) -> Iterator[Chunk]:
+            yield from self._side_by_side(context, run, numbers[unit * _STREAMS_IN_A_GROUP :][:_STREAMS_IN_A_GROUP])
 
         if numbers and shares_boxes:
             yield _equal_units(f"sampling{suffix}", BOXES * len(numbers), sample_box, "boxes")
         if numbers:
-            stage = _equal_units(f"estimating{suffix}", len(numbers), estimate_stream, "streams")
+            name = f"estimating{suffix}"
+            # A GPU's rank has many cores, which the small launches of one stream would leave idle.
+            if self._plan.on_gpu and all(self._is_said_to_be_centroided(run.streams[number]) for number in numbers):
+                stage = _equal_units(name, ceil_div(len(numbers), _STREAMS_IN_A_GROUP), estimate_group, "groups")
+            else:
+                stage = _equal_units(name, len(numbers), estimate_stream, "streams")
             yield replace(stage, shows_progress=is_complete)
             self._fix(stage.name, [run.streams[number] for number in numbers], is_complete)
         found = ((number, stream, self._fixed.get(stream.channel.name)) for number, stream in enumerate(run.streams))
         return [StreamParameters(number, stream, settings) for number, stream, settings in found if settings]
+
+    def _side_by_side(self, context: Context, run: Run, numbers: Sequence[int]) -> list[Chunk]:
+        """Estimates streams of centroids, each on a thread."""
+        count = max(1, min(len(numbers), context.host().threads, context.host_budget // _BYTES_PER_STREAM))
+        host = context.host_for(count, [TRACES])
+        one_reader = threading.Lock()
+
+        def estimate_stream(number: int) -> Chunk:
+            context.check_stop()
+            stream = run.streams[number]
+            with one_reader:
+                sample = take_centroid_sample(context, run, number, self._time_axis(stream))
+            return _chunk_of(*estimate_centroids(host, stream, self._given(stream), sample))
+
+        with ThreadPoolExecutor(count) as threads:
+            return list(threads.map(estimate_stream, numbers))
+
+    def _is_said_to_be_centroided(self, stream: Stream) -> bool:
+        stated = self._given(stream).centroids
+        return stream.is_centroided if stated is None else stated
 
     def _fix(self, stage: str, streams: list[Stream], is_complete: bool) -> None:
         """Keeps the estimates that are good enough, or that no more data will improve."""
@@ -105,11 +139,10 @@ class EstimateStages:
     def _centroid_sample(self, context: Context, run: Run, number: int) -> CentroidSample | None:
         """Returns None for a stream of profiles."""
         stream = run.streams[number]
-        stated = self._given(stream).centroids
-        if stated is False:
+        if self._given(stream).centroids is False:
             return None
         sample = take_centroid_sample(context, run, number, self._time_axis(stream))
-        return sample if stated or stream.is_centroided or sample.has_centroids() else None
+        return sample if self._is_said_to_be_centroided(stream) or sample.has_centroids() else None
 
     def _sample(self, context: Context, run: Run, number: int, boxes: slice) -> PeakSample:
         return take_sample(context, run, number, self._time_axis(run.streams[number]), boxes)
@@ -136,6 +169,10 @@ class EstimateStages:
         )
         step = given.grid.time or time_step(stream.times)
         return replace(given, grid=Grid(time=step, mz=stream.mz, drift=stream.drift))
+
+
+def _chunk_of(settings: DetectionSettings, peaks: int) -> Chunk:
+    return Chunk(_KIND, np.empty(0, np.uint8), {"peaks": peaks}, to_plain(settings))
 
 
 def _equal_units(name: str, units: int, compute: Any, noun: str) -> Stage:

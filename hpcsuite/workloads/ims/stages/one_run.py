@@ -38,7 +38,7 @@ def run_stages(
     settings: Settings, ingest: Ingest, plan: Plan, chunk_index: ChunkIndex
 ) -> Generator[Stage, None, LinkedRun]:
     """Several runs' stages are merged. So these add no arrays, and any rank may get their first units."""
-    estimation = EstimateStages(settings, chunk_index)
+    estimation = EstimateStages(settings, plan, chunk_index)
     detection = DetectStages(plan, chunk_index)
     linkage = LinkStages(settings, chunk_index)
     suffixes = chain([""], (f" {number}" for number in count(2)))
@@ -51,7 +51,7 @@ def run_stages(
         suffix = next(suffixes)
         if is_complete:
             _check_streams(settings, run)
-        parameters = yield from estimation.stages(suffix, run, is_complete, is_complete and plan.finely_shared)
+        parameters = yield from estimation.stages(suffix, run, is_complete)
         warnings = _warnings_of(parameters) + estimation.warnings
         yield from detection.stages(suffix, run, parameters, is_complete, warnings)
         yield from linkage.stages(parameters, detection.detected, is_complete)
