@@ -32,6 +32,11 @@ class Staging(StagedText):
             self._buffers[0] = self._backend.staging(min(4 * size, self.most_bytes))
         return self._buffers[0][:size]
 
+    def reserve(self) -> None:
+        """Gives both buffers their full size now, which spares pinning smaller ones first."""
+        for _ in range(len(self._buffers)):
+            self.take(self.most_bytes)
+
     def load(self, source: ByteSource, begin: int, end: int) -> Bytes:
         text = self.take(min(end, source.size) - begin)
         read_into(source, begin, text)

@@ -40,9 +40,11 @@ _MIN_TIME_BINS = 16  # a followed run waits for this many new ones
 _LAST_UNITS, _PARTS_OF_A_LAST_UNIT = 16, 4  # only the last units are cut, since small ones have more halo
 _FEW_CENTROIDS = 1 << 23  # in such a run, small units cost more than they balance
 _MAX_PROFILE_BYTES, _MAX_CENTROID_BYTES = 256 << 20, 128 << 20  # of the points of a block
+_BLOCKS_IN_A_LARGE_RUN = 8  # some block of such a run will fill a staging buffer
 _MAX_BATCH_BYTES = 2 << 30  # of the blocks of centroids that a GPU searches together
 _CENTROID_RANGES, _CENTROID_MASSES = 4, MAX_WINDOW - 8 * STRIP  # which leaves room for a halo
 _GPU_CENTROID_BLOCKS = 16  # along m/z, in a unit
+_CHUNKS_IN_A_BURST = 32  # the peaks of a GPU's batch of centroids, which are written while it starts on the next
 _PLANE_BYTES = 20  # for each cell of time and m/z: its index and its planes
 _DRIFTS_PER_BYTE = 48  # of that cell's share of the tiles' bounds
 
@@ -74,6 +76,8 @@ class DetectStages:
         name = f"detecting{suffix}"
         cells = [len(unit.time_bins) * len(unit.strips) * STRIP * len(unit.parameters.stream.drifts) for unit in units]
         stage = Stage(name, len(units), partial(_start, run, units), "cells", cells.__getitem__, sum(cells))
+        if self._plan.on_gpu and all(each.is_centroided for each in all_parameters):
+            stage = replace(stage, in_flight=_CHUNKS_IN_A_BURST)
         facts = {"run": f"{sum(each.points for each in run.streams):,} points in {counted(len(run.streams), 'stream')}"}
         yield replace(stage, facts=facts, warnings=warnings) if is_complete else replace(stage, shows_progress=False)
         self._names.append(name)
@@ -126,6 +130,8 @@ def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
     backend, timing = context.backend, context.timer.timing
     max_bytes = _MAX_CENTROID_BYTES if all(unit.parameters.is_centroided for unit in units) else _MAX_PROFILE_BYTES
     staging = Staging(backend, min(context.budget // 8, max_bytes))
+    if sum(stream.points for stream in run.streams) * POINT.itemsize > _BLOCKS_IN_A_LARGE_RUN * max_bytes:
+        staging.reserve()
     volume_search = VolumeSearch(backend, context.budget // 4)
     # Only a GPU gains from measuring the seeds of several blocks at once.
     batch_bytes = min(context.budget // 8, _MAX_BATCH_BYTES) if backend.name == "gpu" else staging.most_bytes
