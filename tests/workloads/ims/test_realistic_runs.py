@@ -37,7 +37,7 @@ def test_centroids_give_their_ions_at_every_width(tmp_path, backend_name, experi
 
 
 def test_a_plan_for_a_gpu_grids_a_timstof_run_again_when_it_resumes(tmp_path, backend_name, monkeypatch):
-    write_tdf(tmp_path / "run.d", simulate(Experiment(instrument=TIMSTOF, cycles=40, density=0.02)))
+    write_tdf(tmp_path / "run.d", simulate(Experiment(instrument=TIMSTOF, acquisition="dia", cycles=40, density=0.02)))
     expected = detect(tmp_path / "run.d", backend=backend_name)
     monkeypatch.setattr(workload, "make_plan", lambda *_: make_plan(on_gpu=True, cores=0))
     monkeypatch.setattr("hpcsuite.driver.run._max_stashed_in_memory", lambda _: 1 << 30)
