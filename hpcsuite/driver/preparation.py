@@ -1,13 +1,14 @@
 """From a request to a checked workload and a device on every rank: all that `check` does, and how `run` begins."""
 
 import contextlib
+import importlib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import xxhash
@@ -26,7 +27,7 @@ from hpcsuite.io.inputs import is_stream
 from hpcsuite.job import JOB_FILE, Job, Spelling, input_files, load_job, parse_bytes, to_plain
 from hpcsuite.job.paths import with_home, working_folder
 from hpcsuite.messages import counted, format_bytes
-from hpcsuite.workloads.registry import create_workload
+from hpcsuite.workloads.registry import WORKLOADS, create_workload, import_workload
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,14 @@ class Request:
     spelling: Spelling = JOB_FILE
 
     def load(self) -> tuple[Job, AnyWorkload]:
-        job = load_job(self.job, self.overrides, self.spelling)
-        return job, (self.make_workload or create_workload)(job)
+        job = self.read()
+        return job, self.workload_of(job)
+
+    def read(self) -> Job:
+        return load_job(self.job, self.overrides, self.spelling)
+
+    def workload_of(self, job: Job) -> AnyWorkload:
+        return (self.make_workload or create_workload)(job)
 
 
 def memory_in_bytes(memory: int | str | None) -> int | None:
@@ -89,11 +96,18 @@ def prepare(
     timer = Timer()
     cores = resources.cores_on_node(comm)
 
-    def check_job() -> tuple[Job, AnyWorkload]:
+    def read_job() -> Job:
         if request.backend not in resources.BACKENDS:
             raise InputError(f"the back end must be one of {', '.join(resources.BACKENDS)}, got {request.backend!r}")
         memory_in_bytes(request.memory)
-        job, workload = request.load()
+        return request.read()
+
+    def check_job() -> tuple[Job, AnyWorkload] | None:
+        if job is None:
+            if registered:
+                import_workload(registered)
+            return None
+        workload = request.workload_of(job)
         before_reading(job, workload)
         return job, workload
 
@@ -101,19 +115,27 @@ def prepare(
         with timer.timing("setup"):
             return resources.open_device(request.backend, resources.gpu_number(comm), cores)
 
-    def read_inputs() -> AnyWorkload:
-        assert checked
+    def read_inputs() -> AnyWorkload | None:
+        if checked is None:
+            for module in modules:
+                importlib.import_module(module)
+            return None
         job, workload = checked
         with timer.timing("read"):
             for warning in workload.read_inputs(job):
                 reporter.warning(warning)
         return workload
 
+    # Rank 0 checks the job while the others import its workload, which they will need to unpickle it.
+    job = comm.collective(lambda: read_job() if comm.rank == 0 else None)
+    registered = comm.on_root(lambda: job.workload(WORKLOADS) if job and not request.make_workload else None)
+    checked = comm.collective(check_job)
+    modules = comm.broadcast([type(checked[1]).__module__, *checked[1].late_modules] if checked else [])
+
     # Rank 0 reads the inputs while every rank starts its device.
-    checked = comm.collective(lambda: check_job() if comm.rank == 0 else None)
     opened = in_background(start_device, is_worth_a_thread=not resources.has_idle_backend(request.backend))
     try:
-        workload = comm.on_root(read_inputs)
+        workload = cast(AnyWorkload, comm.broadcast(comm.collective(read_inputs)))
         device = comm.collective(opened.result)
     finally:
         wait([opened])  # a process that ends while CUDA starts may crash

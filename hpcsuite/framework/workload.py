@@ -44,6 +44,8 @@ class Workload(ABC, Generic[Settings, Plan]):
     """A dataclass that the job loader can decode, because the checkpoint stores it."""
     timed_steps: ClassVar[Sequence[str]] = ()
     """Each becomes an attribute STEP_seconds of the result: the time under `Context.timer`, or that of a stage."""
+    late_modules: ClassVar[Sequence[str]] = ()
+    """What `read_inputs` imports, while the device starts. The other ranks import them at the same time."""
 
     def __init__(self, job: Job) -> None:
         self.settings = job.decode(self.settings_type)

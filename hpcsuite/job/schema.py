@@ -108,7 +108,8 @@ def settings_of(cls: type) -> dict[str, Setting]:
 def tag_of(cls: type) -> str | None:
     """The value of `type: ClassVar[str]`, if the class has one."""
     tag = getattr(cls, TAG_KEY, None)
-    return tag if isinstance(tag, str) and TAG_KEY not in settings_of(cls) else None
+    # `settings_of` would evaluate the hints of every class that a job might have chosen.
+    return tag if isinstance(tag, str) and TAG_KEY not in (field.name for field in fields(cls) if field.init) else None
 
 
 def wanted_by(hint: Any, marks: tuple[object, ...] = ()) -> Wanted:

@@ -62,5 +62,9 @@ def create_workload(job: "Job") -> "Workload[Any, Any]":
     return workload
 
 
+def import_workload(name: str) -> None:
+    part_of(name, "workload", "create")
+
+
 def kernels_of(workload: str) -> "list[Kernels]":
     return list(part_of(workload, "programs", "kernels")())

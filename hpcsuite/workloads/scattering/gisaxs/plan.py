@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hpcsuite.framework.stage import MAX_TILE_BYTES
 from hpcsuite.framework.tiling import MAX_UNITS, balanced_units, ceil_div, even_size
 from hpcsuite.framework.workload import Resources
-from hpcsuite.workloads.scattering.gisaxs.dwba.model import Model
+
+if TYPE_CHECKING:
+    from hpcsuite.workloads.scattering.gisaxs.dwba.model import Model
 
 # Costs are rough counts of arithmetic operations. The keys of these tables say whether there is a GPU.
 _MIN_UNIT_COST = {False: 1e6, True: 1e11}  # below this, the overhead of a unit would show
@@ -57,7 +60,7 @@ def _even_sizes(count: int, units: int) -> list[int]:
     return [count // units + (unit < count % units) for unit in range(units)]
 
 
-def image_plan(model: Model, rays_per_pixel: float, resources: Resources) -> Plan:
+def image_plan(model: "Model", rays_per_pixel: float, resources: Resources) -> Plan:
     """A unit is a run of whole frames, or a tile of one. A small job has a few small units, and a large job many."""
     on_gpu = resources.on_gpu
     rows, columns = model.pixels.shape

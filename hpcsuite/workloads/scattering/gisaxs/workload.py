@@ -22,7 +22,6 @@ from hpcsuite.workloads.scattering.gisaxs.instrument.calibration import (
 )
 from hpcsuite.workloads.scattering.gisaxs.instrument.detectors import Flat
 from hpcsuite.workloads.scattering.gisaxs.settings import Settings
-from hpcsuite.workloads.scattering.gisaxs.simulation import GisaxsSimulation
 
 JOB_FORM = JobForm(Settings, {Settings: FitSettings, Flat: CalibratedFlat})
 
@@ -30,6 +29,8 @@ JOB_FORM = JobForm(Settings, {Settings: FitSettings, Flat: CalibratedFlat})
 def create(job: Job) -> Workload[Any, Any]:
     job = expand_shorthands(job.without_null("fit"))
     if job.section("fit") is None:
+        from hpcsuite.workloads.scattering.gisaxs.simulation import GisaxsSimulation
+
         return GisaxsSimulation(job)
     from hpcsuite.workloads.scattering.gisaxs.fit.workload import GisaxsFit
 

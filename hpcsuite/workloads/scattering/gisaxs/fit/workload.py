@@ -5,26 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from hpcsuite.backend import Program
-from hpcsuite.errors import InputError
 from hpcsuite.framework.chunks import ChunkIndex
-from hpcsuite.framework.tables import derived_array_stage
 from hpcsuite.framework.workload import DoneUnits, ResourceEstimate, Resources, Stages, Workload
-from hpcsuite.job import Job, SettingError, load_job, to_plain
+from hpcsuite.job import Job, SettingError
 from hpcsuite.messages import counted
-from hpcsuite.result.contents import Metadata
 from hpcsuite.workloads.scattering.gisaxs import programs
-from hpcsuite.workloads.scattering.gisaxs.fit.curve_results import curve_metadata, curve_stage
-from hpcsuite.workloads.scattering.gisaxs.fit.evaluator import COST
-from hpcsuite.workloads.scattering.gisaxs.fit.objective import Problem
 from hpcsuite.workloads.scattering.gisaxs.fit.optimizers import check_grid, grid_shape, population_size
-from hpcsuite.workloads.scattering.gisaxs.fit.posterior import report
 from hpcsuite.workloads.scattering.gisaxs.fit.settings import FitSettings, GridScan, Local
-from hpcsuite.workloads.scattering.gisaxs.fit.solution import metadata_of, summary_of, warnings_of
-from hpcsuite.workloads.scattering.gisaxs.fit.stages import FitStages
 from hpcsuite.workloads.scattering.gisaxs.migration import migrated_settings
 from hpcsuite.workloads.scattering.gisaxs.plan import FitPlan, fit_plan
-from hpcsuite.workloads.scattering.gisaxs.settings import Settings
-from hpcsuite.workloads.scattering.gisaxs.simulation import GisaxsSimulation
 
 _BYTES_PER_PIXEL, _RESULT_BYTES_PER_PIXEL = 1000, 37
 _RESULT_BYTES_PER_POINT = 48
@@ -34,6 +23,7 @@ class GisaxsFit(Workload[FitSettings, FitPlan]):
     name = "gisaxs"
     settings_type = FitSettings
     plan_type = FitPlan
+    late_modules = ("hpcsuite.workloads.scattering.gisaxs.fit.course",)
 
     def migrated_settings(self, saved: dict[str, Any]) -> dict[str, Any] | None:
         """Release 0.1.0 saved the cost poisson whether the job gave it or not."""
@@ -53,14 +43,17 @@ class GisaxsFit(Workload[FitSettings, FitPlan]):
         )
 
     def read_inputs(self, job: Job) -> list[str]:
+        from hpcsuite.workloads.scattering.gisaxs.fit.course import simulation_of
+        from hpcsuite.workloads.scattering.gisaxs.fit.objective import Problem
+
         try:
             self.problem = Problem(self.settings)
             check_grid(self.settings.fit.search, len(self.problem.parameters))
         except SettingError as error:
             raise job.error(error.key, error.cause) from None
         start = self.problem.ideal(self.problem.parameters.start, 0)
-        plain, warnings = _simulation(start, job)
-        precise, _ = _simulation(replace(start, precision="double"), job)
+        plain, warnings = simulation_of(start, job)
+        precise, _ = simulation_of(replace(start, precision="double"), job)
         self._programs = [*plain.output.programs(), *precise.output.programs(), *self.problem.batched_programs]
         self._programs += programs.costs(), programs.costs(start.precision == "double")
         self._programs += [programs.CURVES] if self.problem.curves else []
@@ -100,37 +93,6 @@ class GisaxsFit(Workload[FitSettings, FitPlan]):
         return [*self._programs, "numpy.ma"]  # which np.unique and np.median would load in the first stage
 
     def stages(self, plan: FitPlan, chunk_index: ChunkIndex) -> Stages:
-        problem = self.problem
-        stages = FitStages(problem, plan, chunk_index)
-        try:
-            solutions = yield from stages.solutions()
-            shown = solutions[problem.shown]
-            if not math.isfinite(shown.cost):
-                label = problem.label(problem.shown)
-                raise InputError(f"{label}: no values that were tried give a finite cost; check the parameters' ranges")
-            warnings = [
-                *report.warnings_of(problem, stages.posteriors),
-                *warnings_of(problem, solutions, stages.errors),
-            ]
-            facts = summary_of(problem, solutions) | report.summary_of(problem, stages.posteriors)
-            writing = [stages.residuals(shown)] if problem.image_count else []
-            writing += [curve_stage(problem, solutions)] if problem.curves else []
-            yield replace(writing[0], facts=facts, warnings=warnings)
-            yield from writing[1:]
-        finally:
-            stages.close()
-        fitted = problem.fitted(shown.values, problem.shown, *shown.outcomes[0, :COST].tolist())
-        best, _ = _simulation(fitted)
-        best_plan = best.plan(Resources(on_gpu=True))
-        yield replace(best.stage(best_plan), arrays=best.arrays(best_plan), shows_progress=False)
-        yield replace(derived_array_stage(best.derived_arrays()), shows_progress=False)
-        curves = curve_metadata(problem) if problem.curves else Metadata()
-        sampled = report.metadata_of(problem, stages.posteriors)
-        return lambda: best.metadata() | curves | sampled | metadata_of(problem, solutions, fitted, warnings)
+        from hpcsuite.workloads.scattering.gisaxs.fit.course import stages_of
 
-
-def _simulation(settings: Settings, job: Job | None = None) -> tuple[GisaxsSimulation, list[str]]:
-    """The simulation of these settings, and its warnings, which point into `job`."""
-    plain_job = load_job(to_plain(settings))
-    simulation = GisaxsSimulation(plain_job)
-    return simulation, simulation.read_inputs(job or plain_job)
+        return stages_of(self.problem, plan, chunk_index)
