@@ -7,6 +7,7 @@ batch the device projects them onto the Gauss nodes of the pieces. The amplitude
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,9 +74,12 @@ class Sections(NamedTuple):
     def arguments(self, workspace: Workspace, double: bool, check_stop: Callable[[], None]) -> dict[str, Array]:
         """The fields of the kernels' Meshes."""
         backend = workspace.backend
-        firsts = np.cumsum([0, *(table.size for table in self.tables)]).tolist()
+        firsts = [0, *accumulate(table.size for table in self.tables)]
         sections = backend.empty([max(1, firsts[-1])], np.complex128 if double else np.complex64)
-        fields = [np.zeros(1)] * (not self.tables)
+        if not self.tables:  # the kernels read none of them
+            unread = backend.empty([1, 1], np.float64), backend.empty([1, 2], np.int32)
+            return {"tables": unread[0], "places": unread[1], "sections": sections}
+        fields = []
         for table, first in zip(self.tables, firsts, strict=False):
             _project(table, workspace, double, check_stop, sections[first:])
             fields.append(np.concatenate([[first, len(table.rows)], table.shape.centre, table.panels.grid()]))

@@ -37,7 +37,7 @@ def orders_of(structure: Batch, max_q: float) -> Orders:
     if isinstance(settings, Lattice3D) or is_fluid_3d(settings):
         raise NotBatchedError
     approximation = approximation_of(structure.settings)
-    density = structure.values.density
+    density = structure.under("density").values
     kappa = getattr(order.values, "kappa", 0.0)
     formula = "radial_paracrystal"
     fields, is_valid = np.zeros((order.count, 1)), order.full(True)

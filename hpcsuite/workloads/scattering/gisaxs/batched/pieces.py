@@ -74,9 +74,9 @@ def samples_of(
         own_reach = reach._replace(in_plane=reach.in_plane * (1 + np.minimum(orders[-1].kappa, 2)))
         mixture = [variants_of(particle, own_reach) for particle in particles]
         tables += _tables(number, particles, mixture, orders[-1], materials)
-        is_valid &= orders[-1].is_valid & np.all([variants.is_valid for variants in mixture], 0)
-        is_valid &= np.any([particle.full(particle.values.weight) for particle in particles], 0)
-        is_left |= np.any([variants.is_doubtful for variants in mixture], 0)
+        is_valid &= reduce(np.logical_and, (variants.is_valid for variants in mixture), orders[-1].is_valid)
+        is_valid &= reduce(np.logical_or, (particle.values.weight for particle in particles), False)
+        is_left = reduce(np.logical_or, (variants.is_doubtful for variants in mixture), is_left)
         is_exact &= all(variants.is_exact for variants in mixture)
         bodies = [body for variants in mixture for body in variants.bodies]
         is_exact &= all(body.outline < Outline.LYING and body.section != Section.TABULATED for body in bodies)
@@ -85,8 +85,9 @@ def samples_of(
     owners = table[_CANDIDATE].astype(np.intp)
     is_valid[owners[np.isnan(table[_CONTRAST])]] = False
     is_kept = is_valid[owners] & (table[_DENSITY] > 0)
-    table = _cut(table if is_kept.all() else table.compress(is_kept, axis=1), stacks)
-    owners = table[_CANDIDATE].astype(np.intp)
+    if not is_kept.all():
+        table, owners = table.compress(is_kept, axis=1), owners[is_kept]
+    table, owners = _cut(table, owners, stacks)
 
     # In a layer each of the two waves has at most the hypotenuse of its kz outside and the critical one.
     densest = abs(stacks.susceptibilities - stacks.susceptibilities[:, :1]).max(1)[owners]
@@ -125,14 +126,14 @@ def _tables(
     shares /= np.maximum(shares.sum(0), 1e-300)
     all_weights = [each.weights * share[each.owners] for each, share in zip(mixture, shares, strict=True)]
     radii, mean_radius = [np.zeros(1)] * len(mixture), np.zeros(count)
-    if isinstance(order.kappa, np.ndarray) or order.kappa:
+    if has_kappa := isinstance(order.kappa, np.ndarray) or order.kappa:
         radii = [_radius(variants.bodies) for variants in mixture]
         for variants, weights, radius in zip(mixture, all_weights, radii, strict=True):
             mean_radius += np.bincount(variants.owners, weights * radius, count)
     first_variant = 0
     for particle, variants, weights, radius in zip(particles, mixture, all_weights, radii, strict=True):
         owners = variants.owners
-        shifts = particle.full(order.kappa)[owners] * (radius - mean_radius[owners])
+        shifts = particle.full(order.kappa)[owners] * (radius - mean_radius[owners]) if has_kappa else 0.0
         densities = order.densities[owners] * weights
         numbers = first_variant + np.arange(len(owners))
         first_variant += len(owners)
@@ -168,9 +169,8 @@ def _radius(bodies: list[Body]) -> Floats:
     return np.asarray((joined(x * cosine, y * sine) + joined(x * sine, y * cosine)) / 2)
 
 
-def _cut(table: Floats, stacks: Stacks) -> Floats:
+def _cut(table: Floats, owners: Indices, stacks: Stacks) -> tuple[Floats, Indices]:
     """Gives each body a piece in every layer that it reaches into."""
-    owners = table[_CANDIDATE].astype(np.intp)
     interfaces = stacks.heights.T.take(owners, axis=1)
     slack = 1e-12 * (table[_TOP] - table[_BASE])
     layers = (interfaces >= table[_TOP] - slack).sum(0)
@@ -187,16 +187,18 @@ def _cut(table: Floats, stacks: Stacks) -> Floats:
     hosts = stacks.susceptibilities[owners, layers] * table[_IS_OUTER]
     table[_CONTRAST] -= hosts.real
     table[_CONTRAST + 1] -= hosts.imag
-    return table
+    return table, owners
 
 
 def _phases(table: Floats, in_plane: Floats, upward: Floats) -> Floats:
     """By how much a piece's integrand may turn from its middle to an end."""
+    rises = upward * (table[_TOP] - table[_BASE]) / 2
+    if (table[_OUTLINE] == Outline.PRISM.value).all():
+        return np.asarray(rises)
     tapers = np.sqrt((table[_LENGTHS + 1] - table[_LENGTHS]) ** 2 + (table[_WIDTHS + 1] - table[_WIDTHS]) ** 2) / 2
     is_ridge = table[_OUTLINE] >= Outline.LYING
     radii = np.maximum(table[_LENGTHS] * ~is_ridge, table[_WIDTHS])
     tapers += radii * np.sqrt(abs(table[_SINES + 1] - table[_SINES]) / 2)
-    rises = upward * (table[_TOP] - table[_BASE]) / 2
     # A tabulated piece's nodes interpolate its waves, which takes twice as many as to integrate them.
     phases = np.where(table[_SECTION] == Section.TABULATED, 2 * rises, rises + in_plane * tapers)
     return np.asarray(np.where(is_ridge, math.pi / 2 * (phases + 2), phases))
@@ -204,7 +206,7 @@ def _phases(table: Floats, in_plane: Floats, upward: Floats) -> Floats:
 
 def _tabulated(table: Floats, reach: Reach) -> tuple[Indices, Floats]:
     """The `numbers` and `phases` of TabulatedPieces."""
-    numbers = np.flatnonzero(table[_SECTION] == Section.TABULATED)
+    numbers = np.flatnonzero(table[_SECTION] == Section.TABULATED.value)
     if not len(numbers):
         return numbers, np.empty((0, 3))
     table = table[:, numbers]
@@ -222,7 +224,7 @@ def _layouts(table: Floats, phases: Floats, double: bool) -> tuple[NDArray[np.in
     points = np.minimum(np.floor(phases / panels / 2 + per_root * np.cbrt(phases / panels) + spare), MAX_POINTS)
     is_new = np.ones(len(phases), bool)
     is_new[1:] = _changes(table[_BASE], table[_TOP], table[_OUTLINE], table[_CANDIDATE], points, panels)
-    rows = np.where(table[_OUTLINE] == Outline.PRISM, 1, points * panels).astype(np.intp)
+    rows = np.where(table[_OUTLINE] == Outline.PRISM.value, 1, points * panels).astype(np.intp)
     closes = np.ones(len(phases), bool)
     closes[:-1] = _changes(*table[_CANDIDATE : _VARIANT + 1])
     layouts = np.empty((len(phases), 8), np.int32)

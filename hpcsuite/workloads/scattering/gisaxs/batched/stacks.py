@@ -63,7 +63,7 @@ class Stacks(NamedTuple):
         thicknesses = [layers.full(0.0), *(layers.full(distinct[place].values.thickness) for place in places[1:-1])]
         roughness = [layers.full(distinct[place].values.roughness) for place in places[1:]]
         stacked = np.transpose([indices[place] for place in places])
-        interfaces = np.tile(np.arange(len(roughness)), (layers.count, 1))
+        interfaces = np.arange(len(roughness))[None].repeat(layers.count, 0)
         return cls(stacked, -np.cumsum(thicknesses, 0).T, np.transpose(roughness), interfaces)
 
     def is_valid(self, wavenumbers: Floats) -> Mask:

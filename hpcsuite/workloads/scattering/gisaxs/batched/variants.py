@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcsuite.job.places import Place, Steps
+from hpcsuite.job.keys import split_key
+from hpcsuite.job.places import Steps
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.workloads.scattering.gisaxs.batched.batch import Batch, Mask, NotBatchedError, Numbers
 from hpcsuite.workloads.scattering.gisaxs.batched.bodies import Body, bodies_of
@@ -85,29 +86,42 @@ def variants_of(particle: Batch, reach: Reach) -> Variants:
     is_valid = np.ones(particle.count, bool)
     changes: dict[Steps, Floats] = {}
     for key in distributions:
-        steps = Place.of(particle.settings, key).steps
+        steps = _steps_of(key)
         if steps[-1] == "angle" and None in counts:
             raise NotBatchedError
         samples = _samples_of(particle, key, steps, reach)
+        is_valid &= samples.is_valid
+        if not changes:
+            owners, weights, changes = owners.repeat(samples.counts), samples.weights, {steps: samples.values}
+            continue
         copies = samples.counts[owners]
         picks = joined_ranges((np.cumsum(samples.counts) - samples.counts)[owners], copies)
         changes = {place: column.repeat(copies) for place, column in changes.items()} | {steps: samples.values[picks]}
         owners, weights = owners.repeat(copies), weights.repeat(copies) * samples.weights[picks]
-        is_valid &= samples.is_valid
 
     # 2. Leave out the far tails in which cores stick out, and those of the chosen samples in which there is no shape.
     bodies = bodies_of(particle.take(owners, changes).values)
+    totals = np.bincount(owners, weights, particle.count)
+    is_exact = None not in counts
+    if all(body.exists is True and body.fits is True for body in bodies):
+        is_valid &= totals > 0
+        shares = weights / np.maximum(totals, 1e-300)[owners]
+        return Variants(owners, shares, bodies, is_valid, particle.full(False), is_exact)
     exists, fits = weights > -1, weights > -1
     for body in bodies:
         exists, fits = exists & body.exists, fits & body.fits
-    totals = np.bincount(owners, weights, particle.count)
     missing, dropped = (np.bincount(owners, weights * ~each, particle.count) / totals for each in (exists, fits))
-    is_exact = None not in counts
     is_valid &= (missing == 0) & (dropped <= MAX_DROPPED_WEIGHT) if is_exact else missing + dropped <= _DOUBTFUL[1]
     is_doubtful = (missing + dropped > _DOUBTFUL[0]) & (not is_exact)
     weights = weights * (exists & fits)
     weights /= np.maximum(np.bincount(owners, weights, particle.count), 1e-300)[owners]
     return Variants(owners, weights, bodies, is_valid, is_doubtful, is_exact)
+
+
+@cache
+def _steps_of(key: str) -> Steps:
+    """The plain model has checked the key."""
+    return tuple(int(part) if part.isdigit() else part for part in split_key(key))
 
 
 def _samples_of(particle: Batch, key: str, steps: Steps, reach: Reach) -> _Samples:
@@ -128,7 +142,10 @@ def _samples_of(particle: Batch, key: str, steps: Steps, reach: Reach) -> _Sampl
         samples = _peaked(particle, distribution, steps, reach, is_size)
     if not is_size:
         return samples
-    is_wrong = (samples.values < MIN_LENGTH) & (samples.weights > 0)
+    is_small = samples.values < MIN_LENGTH
+    if not is_small.any():
+        return samples
+    is_wrong = is_small & (samples.weights > 0)
     wrong_counts = np.add.reduceat(is_wrong, np.cumsum(samples.counts) - samples.counts)
     values = np.maximum(samples.values, MIN_LENGTH)
     return samples._replace(values=values, is_valid=samples.is_valid & (wrong_counts == 0))

@@ -117,11 +117,15 @@ class GlobalOptimizer:
         found = yield points
         self.evaluations += len(points)
         candidates, costs = np.vstack([self.starts, points]), np.append(self.start_costs, found)
-        left = np.argsort(costs, kind="stable")
-        kept: list[int] = []
-        while len(left) and len(kept) < _STARTS and (not kept or costs[left[0]] < np.inf):
-            kept.append(left[0])
-            left = left[(abs(candidates[left] - candidates[left[0]]) > _MIN_DISTANCE).any(axis=1)]
+        coordinates = candidates.T.copy()  # NumPy is slow along a short last axis
+        kept = [int(costs.argmin())]
+        left = costs
+        while len(kept) < _STARTS:
+            is_apart = (abs(coordinates - coordinates[:, kept[-1], None]) > _MIN_DISTANCE).any(axis=0)
+            left = np.where(is_apart, left, np.inf)
+            if left[best := int(left.argmin())] == np.inf:
+                break
+            kept.append(best)
         self.starts, self.start_costs = candidates[kept], costs[kept]
         self.history.append((self.evaluations, float(costs[kept[0]]), self.starts[0]))
         return found
@@ -209,5 +213,8 @@ def _has_converged(candidates: Floats, costs: Floats) -> bool:
     lowest = costs[better]
     if not np.isfinite(lowest).all():
         return False
-    is_flat = np.ptp(lowest) <= _CONVERGED_COSTS * lowest[0] and np.ptp(costs) <= 10 * _CONVERGED_COSTS * lowest[0]
-    return bool(is_flat or np.ptp(candidates[better], axis=0).max() < _CONVERGED_SPREAD)
+    least = lowest[0]
+    if lowest[-1] - least <= _CONVERGED_COSTS * least and costs.max() - least <= 10 * _CONVERGED_COSTS * least:
+        return True
+    is_near = abs(candidates[better[-1]] - candidates[better[0]]).max() < _CONVERGED_SPREAD  # mostly settles it
+    return bool(is_near and np.ptp(candidates[better], axis=0).max() < _CONVERGED_SPREAD)
