@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -33,7 +33,7 @@ from hpcsuite.workloads.ims.detection.side_lobes import without_side_lobes
 from hpcsuite.workloads.ims.peaks import PEAKS_3D, PEAKS_4D, DetectedRange
 from hpcsuite.workloads.ims.plan import Plan
 from hpcsuite.workloads.ims.store.run import MAX_WINDOW, POINT, Run, Window
-from hpcsuite.workloads.ims.traces.search import CentroidBlock, Seeds, measure_seeds
+from hpcsuite.workloads.ims.traces.search import CentroidBlock, Map, Seeds, measure_seeds
 
 TIMED_STEPS = ("indexing", "filtering_3d", "filtering_4d", "measuring", "tracing", "mapping")
 _MIN_TIME_BINS = 16  # a followed run waits for this many new ones
@@ -162,7 +162,7 @@ def _start(run: Run, units: Sequence[_Unit], context: Context) -> Compute:
 
         def measure_batch() -> Iterator[_Searched]:
             with timing("tracing"), ThreadPoolExecutor(context.host().threads) as threads:
-                map_lists: Callable[..., Any] = threads.map if len(batch) > 1 else map
+                map_lists: Map = threads.map if len(batch) > 1 else map
                 found = iter(measure_seeds(backend, list(chain.from_iterable(batch.values())), batch_bytes, map_lists))
             yield from ((block, {table: next(found) for table in tables}) for block in batch)
             batch.clear()

@@ -92,8 +92,8 @@ class EstimateStages:
         return [StreamParameters(number, stream, settings) for number, stream, settings in found if settings]
 
     def _side_by_side(self, context: Context, run: Run, numbers: Sequence[int]) -> list[Chunk]:
-        """Estimates streams of centroids, each on a thread."""
-        count = max(1, min(len(numbers), context.host().threads, context.host_budget // _BYTES_PER_STREAM))
+        """Estimates streams of centroids, each on a thread. Other threads search the boxes of their samples."""
+        count = max(1, min(context.host().threads, context.host_budget // _BYTES_PER_STREAM))
         host = context.host_for(count, [TRACES])
         one_reader = threading.Lock()
 
@@ -102,10 +102,10 @@ class EstimateStages:
             stream = run.streams[number]
             with one_reader:
                 sample = take_centroid_sample(context, run, number, self._time_axis(stream))
-            return _chunk_of(*estimate_centroids(host, stream, self._given(stream), sample))
+            return _chunk_of(*estimate_centroids(host, stream, self._given(stream), sample, box_threads.map))
 
-        with ThreadPoolExecutor(count) as threads:
-            return list(threads.map(estimate_stream, numbers))
+        with ThreadPoolExecutor(count) as box_threads, ThreadPoolExecutor(count) as stream_threads:
+            return list(stream_threads.map(estimate_stream, numbers))
 
     def _is_said_to_be_centroided(self, stream: Stream) -> bool:
         stated = self._given(stream).centroids

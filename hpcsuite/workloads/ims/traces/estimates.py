@@ -16,7 +16,7 @@ from hpcsuite.workloads.ims.detection.parameters import StreamParameters
 from hpcsuite.workloads.ims.peaks import PEAKS_3D, PEAKS_4D
 from hpcsuite.workloads.ims.settings import DetectionSettings, Thresholds, VaryingWidth, Widths, with_defaults
 from hpcsuite.workloads.ims.store.run import MAX_WINDOW, Run, Stream, Window
-from hpcsuite.workloads.ims.traces.search import CentroidBlock, measure_seeds
+from hpcsuite.workloads.ims.traces.search import CentroidBlock, Map, measure_seeds
 
 _SAMPLE_POINTS, _MIN_TIME_BINS, _MAX_TIME_BINS = 1 << 18, 256, 2048
 _BOX_STRIPS = MAX_WINDOW // STRIP - 8  # which leaves room for a halo
@@ -139,7 +139,7 @@ def _around(middle: int, size: int, whole: range) -> range:
 
 
 def estimate_centroids(
-    host: Backend, stream: Stream, given: DetectionSettings, sample: CentroidSample
+    host: Backend, stream: Stream, given: DetectionSettings, sample: CentroidSample, map_boxes: Map = map
 ) -> tuple[DetectionSettings, int]:
     """Fills in what `given` leaves open, by detecting the sample's peaks with ever better guesses. Also counts them."""
     assert given.grid.time
@@ -167,7 +167,7 @@ def estimate_centroids(
         return replace(with_defaults(given, estimated), centroids=True)
 
     for _ in range(_ROUNDS):
-        peaks = _peaks_of(host, StreamParameters(0, stream, replace(guess(), sensitivity=1.0)), sample)
+        peaks = _peaks_of(host, StreamParameters(0, stream, replace(guess(), sensitivity=1.0)), sample, map_boxes)
         if len(peaks):
             # Many chance peaks must not outvote a few ions. Where ions are counted, few are chance, and the ratio
             # grows with the width.
@@ -180,15 +180,16 @@ def estimate_centroids(
     return guess(), len(peaks)
 
 
-def _peaks_of(host: Backend, parameters: StreamParameters, sample: CentroidSample) -> NDArray[Any]:
-    lists = []
-    for box, window in zip(sample.boxes, sample.windows, strict=True):
+def _peaks_of(host: Backend, parameters: StreamParameters, sample: CentroidSample, map_boxes: Map) -> NDArray[Any]:
+    def peaks_in(box: Box, window: Window) -> NDArray[Any]:
         padded = Box.around(parameters, box.time_bins, box.strips)
         halos = padded.first_owned_row, padded.all_time_bins.stop - box.time_bins.stop
         window = replace(window, starts=np.pad(window.starts, halos, "edge"))
         table = PEAKS_4D if parameters.stream.drift else PEAKS_3D
-        lists.append(CentroidBlock(host, padded, window, parameters).seeds(table, 0))
-    return np.concatenate(measure_seeds(host, lists, _SCRATCH_BYTES))
+        seeds = CentroidBlock(host, padded, window, parameters).seeds(table, 0)
+        return measure_seeds(host, [seeds], _SCRATCH_BYTES)[0]
+
+    return np.concatenate(list(map_boxes(peaks_in, sample.boxes, sample.windows)))
 
 
 def _quantile(values: Floats, share: float, weights: Floats) -> float:

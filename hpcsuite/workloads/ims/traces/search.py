@@ -1,7 +1,7 @@
 """Finds the peaks among the centroids of some boxes, on a device; see kernels/traces.cu."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from hpcsuite.workloads.ims.detection.parameters import StreamParameters
 from hpcsuite.workloads.ims.peaks import DETECTED_ROWS, PEAKS_4D
 from hpcsuite.workloads.ims.programs import TRACES
 from hpcsuite.workloads.ims.store.run import Window
+
+Map: TypeAlias = Callable[..., Iterable[NDArray[Any]]]
+"""The built-in `map`, or that of a pool of threads."""
 
 _POINTS_PER_BUCKET = 4
 _DRIFT_REACH = 4  # of a mobilogram, in typical FWHM
@@ -91,13 +94,11 @@ def _axes_of(table: str) -> int:
     return 3 if table == PEAKS_4D else 2
 
 
-def measure_seeds(
-    backend: Backend, lists: Sequence[Seeds], max_bytes: int, map_lists: Callable[..., Iterable[NDArray[Any]]] = map
-) -> list[NDArray[Any]]:
+def measure_seeds(backend: Backend, lists: Sequence[Seeds], max_bytes: int, map_lists: Map = map) -> list[NDArray[Any]]:
     """Returns rows of DETECTED_ROWS for each list of one stream. The rows and the scratch take `max_bytes` each.
 
     A launch on a GPU lasts as long as its slowest seed, so it takes as many lists as fit. The host then sorts their
-    rows through `map_lists`, which may use threads.
+    rows through `map_lists`.
     """
     max_seeds = ceil_div(max_bytes, DETECTED_ROWS[PEAKS_4D].itemsize)
     portions = [
