@@ -128,11 +128,12 @@ PROFILE_ROWS = 16
 """The query positions in a word of the tiles' profile."""
 FILL = Program(Path(__file__).parent / "kernels" / "tiles" / "fill.cu").define(TILE=TILE, RESIDENT_BLOCKS=4)
 WALK = Program(Path(__file__).parent / "kernels" / "tiles" / "walk.cu").define(TILE=TILE)
+ROWS = Program(Path(__file__).parent / "kernels" / "rows.cpp").define(TILE=TILE, PROFILE_ROWS=PROFILE_ROWS)
 
 
 def kernels() -> list[Kernels]:
     tracebacks = itertools.starmap(traceback, itertools.product((False, True), repeat=2))
-    cpu_only = [*(select(False, run) for run in (16, 64, 128)), SHORT_LCS, sites(False, False), *tracebacks]
+    cpu_only = [*(select(False, run) for run in (16, 64, 128)), SHORT_LCS, ROWS, sites(False, False), *tracebacks]
     return [
         Kernels([FILL, WALK, *primitives.programs()]),
         Kernels(sequences.programs()),

@@ -6,7 +6,7 @@ A window is a SITE row: a region of a pair's table, with the least score that is
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,11 +17,10 @@ from hpcsuite.backend.primitives import sort_pairs
 from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.programs import FILL, PROFILE_ROWS, TILE, WALK
+from hpcsuite.workloads.lcs.engine.rows import Rows, as_numbers, put, take
+from hpcsuite.workloads.lcs.programs import FILL, PROFILE_ROWS, ROWS, TILE, WALK
 from hpcsuite.workloads.lcs.residues import SITE, Residues
 from hpcsuite.workloads.lcs.scoring.weights import Weights
-
-Rows: TypeAlias = NDArray[Any]
 
 MAX_SCORE = 2**26 - 1
 """A tile's border keeps a score and a gap's cost in 32 bits."""
@@ -85,11 +84,6 @@ class _Batch(NamedTuple):
     cigars: NDArray[np.uint8]
 
 
-def as_numbers(rows: Rows) -> NDArray[np.int32]:
-    """Rows of int32 fields as a plain array, whose last axis is the fields."""
-    return np.ascontiguousarray(rows).view(np.int32).reshape(*rows.shape, rows.itemsize // 4)
-
-
 def whole(queries: Residues, subjects: Residues, query: Integers, subject: Integers) -> Rows:
     windows = np.zeros(len(query), SITE)
     windows["query"] = query
@@ -118,18 +112,13 @@ def place_texts(host: Backend, sizes: Rows, parts: Iterable[tuple[Integers, NDAr
     return out
 
 
-def _grids(windows: Rows) -> tuple[Integers, Integers]:
-    """Each window's number of slots, and of waves."""
-    strips = -((windows["query_start"] // PROFILE_ROWS * PROFILE_ROWS - windows["query_end"]) // TILE)
-    columns = -((windows["subject_start"] - windows["subject_end"]) // TILE)
-    band = (windows["high_diagonal"].astype(np.int64) - windows["low_diagonal"] + TILE - 1) // TILE + 2
-    return strips * np.minimum(columns, band), (strips + columns - 1).astype(np.int64)
-
-
-def _text_bytes(windows: Rows) -> Integers:
-    """A CIGAR takes at most two bytes for each step."""
-    rows = windows["query_end"].astype(np.int64) - windows["query_start"]
-    return np.asarray(2 * (rows + windows["subject_end"] - windows["subject_start"]))
+def _sizes(host: Backend, windows: Rows) -> tuple[Integers, Integers, Integers]:
+    """Each window's number of slots and of waves, and the most bytes of its CIGAR."""
+    slots, waves, text_bytes = np.empty((3, len(windows)), np.int64)
+    host.module(ROWS).launch(
+        "measure_windows", len(windows), windows=as_numbers(windows), slots=slots, waves=waves, text_bytes=text_bytes
+    )
+    return slots, waves, text_bytes
 
 
 class TileAligner:
@@ -141,15 +130,15 @@ class TileAligner:
     def __init__(self, backend: Backend, host: Backend, scores: Scores, budget: int) -> None:
         self._backend = backend
         self._host = host
-        self._device = _Device(backend, scores, budget)
-        self._host_device = _Device(host, scores, budget)
+        self._device = _Device(backend, host, scores, budget)
+        self._host_device = _Device(host, host, scores, budget)
         self._copies: WeakKeyDictionary[Residues, Residues] = WeakKeyDictionary()
 
     def best(self, queries: Residues, subjects: Residues, windows: Rows, earlier: Rows) -> Rows:
         """Each window's best site. `earlier` is [window, k]: sites in whose regions no residues may be paired."""
         sites = np.empty(len(windows), SITE)
         for batch in self._batches(queries, subjects, windows, earlier, cigars=False):
-            sites.put(batch.rows, batch.sites)
+            put(self._host, sites, batch.rows, batch.sites)
         return sites
 
     def trace(self, queries: Residues, subjects: Residues, windows: Rows) -> tuple[Rows, Traces]:
@@ -157,8 +146,8 @@ class TileAligner:
         rows = np.empty(len(windows), TRACE)
         batches = self._batches(queries, subjects, windows, np.empty((len(windows), 0), SITE), cigars=True)
         for batch in batches:
-            sites.put(batch.rows, batch.sites)
-            rows.put(batch.rows, batch.traces)
+            put(self._host, sites, batch.rows, batch.sites)
+            put(self._host, rows, batch.rows, batch.traces)
         cigars = place_texts(self._host, rows["cigar"], ((batch.rows, batch.cigars) for batch in batches))
         return sites, Traces(rows, cigars)
 
@@ -184,8 +173,9 @@ class TileAligner:
 
 
 class _Device:
-    def __init__(self, backend: Backend, scores: Scores, budget: int) -> None:
+    def __init__(self, backend: Backend, host: Backend, scores: Scores, budget: int) -> None:
         self._backend = backend
+        self._host = host
         self._scores = scores
         self._budget = min(budget, _GPU_BATCH_BYTES if backend.name == "gpu" else _CPU_BATCH_BYTES * backend.threads)
         self._profiles: WeakKeyDictionary[Residues, dict[str, Array]] = WeakKeyDictionary()
@@ -193,22 +183,23 @@ class _Device:
     def suits(self, queries: Residues, windows: Rows) -> NDArray[np.bool_]:
         if int(queries.starts[-1]) * len(self._scores.table) > self._budget:  # the profile, of a genome perhaps
             return np.zeros(len(windows), bool)
-        fits = _grids(windows)[0] * _SLOT_BYTES + 2 * _text_bytes(windows) <= self._budget // 2
+        slots, _, text_bytes = _sizes(self._host, windows)
+        fits = slots * _SLOT_BYTES + 2 * text_bytes <= self._budget // 2
         return np.asarray(fits & (windows["query_end"] - windows["query_start"] <= _MAX_GPU_ROWS))
 
     def align(self, queries: Residues, subjects: Residues, windows: Rows, earlier: Rows, cigars: bool) -> list[_Batch]:
         if len(windows) == 0:
             return []
-        slots, waves = _grids(windows)
+        slots, waves, text_bytes = _sizes(self._host, windows)
         # Windows of like size share a batch, so that its waves are few and full.
         order = np.argsort(waves.astype(np.min_scalar_type(waves.max())), kind="stable")
-        costs = slots * _SLOT_BYTES + _WINDOW_BYTES + earlier[0].nbytes + cigars * 2 * _text_bytes(windows)
+        costs = slots * _SLOT_BYTES + _WINDOW_BYTES + earlier[0].nbytes + cigars * 2 * text_bytes
         groups = starts_of(costs[order])[:-1] // max(self._budget // 2, 1)
         parts = np.split(order, np.flatnonzero(np.diff(groups)) + 1)
         borders = self._backend.empty([max(int(slots[part].sum()) for part in parts) + 1, _BORDER_WORDS], np.uint32)
         batches = []
         for part in parts:
-            some = windows.take(part), earlier.take(part, axis=0)
+            some = take(self._host, windows, part), take(self._host, earlier, part)
             batches.append(_Batch(part, *self._align_batch(queries, subjects, *some, borders, cigars)))
         return batches
 
@@ -216,7 +207,7 @@ class _Device:
         self, queries: Residues, subjects: Residues, windows: Rows, earlier: Rows, borders: Array, cigars: bool
     ) -> tuple[Rows, Rows, NDArray[np.uint8]]:
         backend = self._backend
-        slots, waves = _grids(windows)
+        slots, waves, text_bytes = _sizes(self._host, windows)
         slot_count = int(slots.sum())
         on_device = backend.upload(as_numbers(windows))
         common = {
@@ -237,7 +228,7 @@ class _Device:
         launch = backend.module(WALK).launch
         sites = backend.empty([len(windows), SITE.itemsize // 4], np.int32)
         traces = backend.empty([len(windows), TRACE.itemsize // 4], np.int32)
-        text_ends = np.cumsum(_text_bytes(windows)) if cigars else np.ones(1, np.int64)
+        text_ends = np.cumsum(text_bytes) if cigars else np.ones(1, np.int64)
         text = {"text": backend.empty([int(text_ends[-1])], np.uint8), "text_ends": backend.upload(text_ends)}
         launch(
             "walk_back", len(windows), **common, query_codes=queries.codes, query_starts=queries.device_starts,

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.framework.stage import DeviceContext
 from hpcsuite.numerics import Floats
-from hpcsuite.result.ragged import Integers, joined_ranges
+from hpcsuite.result.ragged import Integers
 from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
-from hpcsuite.workloads.lcs.hits import Rows, joined, order_by, pair_starts, ranks_in_groups
+from hpcsuite.workloads.lcs.engine.rows import pair_bounds, take, take_runs
+from hpcsuite.workloads.lcs.hits import Rows, joined, order_by, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import MASKED, RANGES, SITE, Residues
 from hpcsuite.workloads.lcs.scoring.composition import adjusted_scores
 from hpcsuite.workloads.lcs.scoring.low_complexity import low_complexity
@@ -38,7 +39,7 @@ from hpcsuite.workloads.lcs.search.settings import limit_of
 _BUDGET_FOR_A_LEAD = 1024
 _MAX_LEADS = 1 << 23
 _EVALUES_AT_ONCE = 1 << 15  # whose intermediate arrays stay in the cache
-_MAX_THREADS = 4  # more would wait for the interpreter
+_MAX_THREADS = 8  # more would wait for the interpreter
 _MAX_MASKED_SHARE = 0.3  # 4% of real proteins have more; at 0.5, some of their significant hits were lost
 
 
@@ -66,6 +67,7 @@ class HitFinder:
     def __init__(self, context: DeviceContext, scheme: Scheme, aligner: Aligner, queries: Block) -> None:
         backend, settings = context.backend, scheme.settings
         self._context = context
+        self._host = context.host()
         self._scheme = scheme
         self._aligner = aligner
         self._block = queries
@@ -120,8 +122,16 @@ class HitFinder:
             return np.empty(0, SITE)
         if self._seeder is None:
             return self._aligner.sites(self._queries, subjects, None, self._min_scores)
+        with ThreadPoolExecutor(1) as thread:  # the host is idle while a GPU seeds
+            may_be_crowded = len(subjects) > limit_of(self._scheme.settings.top)
+            prepared = thread.submit(self._aligner.prepare, self._queries, subjects, may_be_crowded)
+            anchors = self._anchors(self._seeder, subjects, may_give_up)
+        prepared.result()
+        return anchors
+
+    def _anchors(self, seeder: Seeder, subjects: Residues, may_give_up: bool) -> Rows | None:
         parts: list[Rows] = []
-        for anchors in self._seeder.anchors(subjects):
+        for anchors in seeder.anchors(subjects):
             self._context.check_stop()
             if may_give_up and sum(map(len, parts)) + len(anchors) > self._max_leads:
                 return None
@@ -129,14 +139,14 @@ class HitFinder:
         if len(parts) == 1:
             return parts[0]
         rows = joined(ANCHOR, parts)
-        return rows.take(order_by(rows["query"], rows["subject"]))
+        return take(self._host, rows, order_by(rows["query"], rows["subject"]))
 
     def _best(self, leads: Rows, block: Block, subjects: Residues) -> Rows:
         """The most promising subjects are aligned first. Of the others, only those are that may still beat them."""
         top = limit_of(self._scheme.settings.top)
-        firsts = pair_starts(leads)
-        sizes = np.diff(firsts, append=len(leads))
-        pairs = leads.take(firsts)
+        starts = pair_bounds(self._host, leads)
+        firsts, sizes = starts[:-1], np.diff(starts)
+        pairs = take(self._host, leads, firsts)
         query = pairs["query"].astype(np.int64) // len(self._scheme.query_frames)
         bounds, is_promising = self._prospects(pairs, query, subjects)
         hits = np.empty(0, HIT)
@@ -145,13 +155,12 @@ class HitFinder:
             if len(due) == 0:
                 continue
             self._context.check_stop()
-            chosen = leads.take(joined_ranges(firsts[due], sizes[due]))
+            chosen = take_runs(self._host, leads, firsts[due], sizes[due])
             if self._seeder:
                 chosen = self._aligner.sites(self._queries, subjects, chosen, self._min_scores)
-            hits, ranks = ranked(joined(HIT, [hits, self._hits_of(chosen, block, subjects)]))
-            last = hits.compress(ranks == top - 1)
+            found = self._hits_of(chosen, block, subjects)
+            hits, last = ranked(self._host, joined(HIT, [hits, found]) if len(hits) else found, top)
             np.minimum.at(self._cutoffs, last["query"], beyond_zero(last["evalue"], last["bit_score"]))
-            hits = hits.compress(ranks < top)
         hits["query_bytes"] = self._block.byte_ranges(hits["query"])
         hits["subject_bytes"] = block.byte_ranges(hits["subject"])
         return hits
@@ -167,7 +176,7 @@ class HitFinder:
         rows = np.flatnonzero((is_crowded | (self._cutoffs < settings.max_evalue))[query])
         if len(rows) == 0:
             return bounds, is_promising
-        pairs, query = pairs.take(rows), query[rows]
+        pairs, query = take(self._host, pairs, rows), query[rows]
         scores = pairs["score"]
         if self._seeder:
             scores = self._aligner.best_scores(self._queries, subjects, pairs["query"], pairs["subject"])
@@ -187,7 +196,8 @@ class HitFinder:
         """Adjusts the e-values to the compositions, and applies the cutoffs."""
         context, scheme, settings = self._context, self._scheme, self._scheme.settings
         # No adjustment raises a score.
-        sites = sites.compress(self._evalues(sites, subjects, sites["score"]) <= settings.max_evalue)
+        may_pass = self._evalues(sites, subjects, sites["score"]) <= settings.max_evalue
+        sites = take(self._host, sites, np.flatnonzero(may_pass))
         hits = self._as_hits(sites, block)
         if not (is_covered := self._are_covered(hits)).all():
             hits, sites = hits.compress(is_covered), sites.compress(is_covered)
@@ -198,7 +208,7 @@ class HitFinder:
         if settings.min_identity and is_kept.any():
             counts = self._aligner.trace(self._queries, subjects, sites[is_kept]).rows
             is_kept[is_kept] = 100.0 * counts["matches"] >= settings.min_identity * counts["alignment_length"]
-        hits = sorted_in_pairs(hits.compress(is_kept))
+        hits = sorted_in_pairs(self._host, take(self._host, hits, np.flatnonzero(is_kept)))
         if settings.max_sites == "all":
             return hits
         return hits.compress(ranks_in_groups(pair_numbers(hits)) < settings.max_sites)
@@ -235,6 +245,6 @@ class HitFinder:
             lengths = self._queries.lengths[pairs["query"][rows]], subjects.lengths[pairs["subject"][rows]]
             evalues[rows] = scheme.statistics.evalues(scores[rows], *lengths, scheme.letters, scheme.sequences)
 
-        with ThreadPoolExecutor(min(self._context.host().threads, _MAX_THREADS)) as threads:
+        with ThreadPoolExecutor(min(self._host.threads, _MAX_THREADS)) as threads:
             list(threads.map(compute, range(0, len(pairs), _EVALUES_AT_ONCE)))
         return evalues

@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcsuite.backend import Backend
 from hpcsuite.numerics import Floats
 from hpcsuite.result.ragged import Integers
 from hpcsuite.sequences.records import starts_of
+from hpcsuite.workloads.lcs.engine.rows import put, take, take_runs
 from hpcsuite.workloads.lcs.hits import Rows, order_by, pair_starts, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import RANGES, SITE
 from hpcsuite.workloads.lcs.search.scheme import Scheme
@@ -59,26 +61,30 @@ def _places(hits: Rows) -> Integers:
     return np.unique(beyond_zero(hits["evalue"], hits["bit_score"]), return_inverse=True)[1]
 
 
-def sorted_in_pairs(hits: Rows) -> Rows:
+def sorted_in_pairs(host: Backend, hits: Rows) -> Rows:
     """Sorts by query and subject. A pair's best site comes first, and of equal ones the first on the plus strand."""
-    hits = hits.take(order_by(hits["query"], hits["subject"]))
+    hits = take(host, hits, order_by(hits["query"], hits["subject"]))
     pairs = pair_numbers(hits)
     rows = np.flatnonzero(np.bincount(pairs)[pairs] > 1)
-    several = hits.take(rows)
+    several = take(host, hits, rows)
     frames = np.where(several["frame"] > 0, several["frame"], 3 - several["frame"])
     bounds = (several[name] for name in ("subject_start", "query_start", "subject_end", "query_end"))
-    hits.put(rows, several.take(order_by(pairs[rows], _places(several), frames, *bounds)))
+    put(host, hits, rows, take(host, several, order_by(pairs[rows], _places(several), frames, *bounds)))
     return hits
 
 
-def ranked(hits: Rows) -> tuple[Rows, NDArray[np.int64]]:
-    """Orders each query's subjects by their best sites, which come first in their pairs. Also returns their ranks."""
+def ranked(host: Backend, hits: Rows, top: int) -> tuple[Rows, Rows]:
+    """Orders each query's subjects by their best sites, which come first in their pairs, and keeps `top` of them.
+
+    Also returns the best site of the last subject, for each query that has so many.
+    """
     firsts = pair_starts(hits)
-    best = hits.take(firsts)
+    best = take(host, hits, firsts)
     order = order_by(best["query"], _places(best), best["subject"])
-    sizes = np.diff(firsts, append=len(hits))[order]
-    rows = np.arange(len(hits)) + np.repeat(firsts[order] - starts_of(sizes)[:-1], sizes)
-    return hits.take(rows), np.repeat(ranks_in_groups(best["query"][order]), sizes)
+    ranks = ranks_in_groups(best["query"][order])
+    kept = order[ranks < top]
+    sizes = np.diff(firsts, append=len(hits))
+    return take_runs(host, hits, firsts[kept], sizes[kept]), best.take(order[ranks == top - 1])
 
 
 def covered_by_pair(hits: Rows, starts: Integers, ends: Integers) -> NDArray[np.int64]:

@@ -12,9 +12,10 @@ from hpcsuite.backend import Array, Backend
 from hpcsuite.result.ragged import joined_ranges
 from hpcsuite.sequences import Records
 from hpcsuite.sequences.records import starts_of
-from hpcsuite.workloads.lcs.search.programs import FIELD_BITS, LETTERS
+from hpcsuite.workloads.lcs.search.programs import FIELD_BITS, LETTERS, TEXTS
 
 _PIECE = 1 << (FIELD_BITS - 1)
+_COPIED_PIECE = 256
 _COUNTED = (ascii_uppercase + "*", ascii_uppercase.replace("X", ""), "ACGTUN", "EFJLOPQZ")  # I is inosine in primers
 _BASES = ("A", "C", "G", "TU")
 
@@ -56,6 +57,20 @@ class Letters:
     @cached_property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.starts)
+
+
+def some_letters(backend: Backend, records: Letters, rows: NDArray[np.intp]) -> Letters:
+    """Copies these records, in pieces, since one of them may be a chromosome."""
+    lengths = records.lengths[rows]
+    starts = starts_of(lengths)
+    counts = lengths // _COPIED_PIECE + 1
+    sources, targets = (joined_ranges(each, counts, _COPIED_PIECE) for each in (records.starts[rows], starts[:-1]))
+    letters = backend.empty([int(starts[-1])], np.uint8)
+    backend.module(TEXTS).launch(
+        "copy_texts", len(sources), source=records.letters, begins=backend.upload(sources),
+        starts=backend.upload(np.append(targets, starts[-1])), texts=letters, grain=256,
+    )  # fmt: skip
+    return Letters(letters, starts)
 
 
 def letters_of(backend: Backend, records: Records) -> tuple[Letters, Census]:

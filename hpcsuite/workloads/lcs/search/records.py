@@ -1,6 +1,6 @@
 """Reads the queries and the subjects onto a rank's device, in blocks that fit its budget."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -17,7 +17,7 @@ from hpcsuite.result.ragged import Integers
 from hpcsuite.result.text import Texts
 from hpcsuite.sequences import Records
 from hpcsuite.sequences.sequence_file import gather
-from hpcsuite.workloads.lcs.search.letters import Census, Letters, letters_of
+from hpcsuite.workloads.lcs.search.letters import Census, Letters, letters_of, some_letters
 from hpcsuite.workloads.lcs.search.texts import titles_in
 
 MAX_QUERY = 1 << 24
@@ -32,6 +32,8 @@ class Block:
     records: Letters
     offsets: NDArray[np.int64]
     """[n + 1]: where each starts and the last ends, in the bytes of all the files."""
+    text: Bytes | None = None
+    """The bytes from the first offset on, if they are kept on the host for the tracing."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -59,8 +61,10 @@ BlockCache = dict[Shard, list[Block]]
 
 
 class RecordReader:
-    def __init__(self, context: Context, inputs: Inputs) -> None:
+    def __init__(self, context: Context, inputs: Inputs, kept: Sequence[Block] = ()) -> None:
+        """The `kept` blocks have their texts, and need not be read again."""
         self._context = context
+        self._kept = kept
         self._open = lru_cache(4)(partial(inputs.open, context))
         self._file_starts = inputs.file_starts()
         self.query_bytes = min(context.budget // 1024, 4 << 20)
@@ -107,6 +111,12 @@ class RecordReader:
     def read_again(self, byte_ranges: NDArray[np.int64]) -> tuple[Letters, Texts]:
         """Returns distinct records of one file, given in its order, and their titles."""
         backend = self._context.backend
+        for block in self._kept:
+            holds_all = block.offsets[0] <= byte_ranges[0, 0] and byte_ranges[-1, 1] <= block.offsets[-1]
+            if holds_all and block.text is not None:
+                letters = some_letters(backend, block.records, block.offsets.searchsorted(byte_ranges[:, 0]))
+                offsets = np.append(byte_ranges[:, 0], byte_ranges[-1, 1]) - block.offsets[0]
+                return letters, titles_in(self._context.host(), block.text, offsets)
         number = int(self.file_of(byte_ranges[0, 0]))
         file = self._open(number)
         begins, ends = (byte_ranges - self._file_starts[number]).T

@@ -90,9 +90,11 @@ class Search(Workload[Settings, Plan]):
         scheme, warnings = self._scheme(queries, database)
         stage = search.search_stage(scheme, inputs, grid, queries, database, cache)
         yield replace(stage, facts={"sequences": _in_words(scheme, len(queries))}, warnings=warnings)
+        kept = [block for blocks in cache.values() for block in blocks if block.text is not None]
         cache.clear()
         yield merge.merge_stage(scheme, plan, grid, queries, chunk_index)
-        yield trace.trace_stage(scheme, inputs, chunk_index)
+        yield trace.trace_stage(scheme, inputs, chunk_index, kept)
+        kept.clear()
         writer = write.table_writer(scheme, chunk_index)
         yield writer.stage()
         return lambda: self._metadata(scheme, database) | writer.metadata()

@@ -14,12 +14,15 @@ from hpcsuite.backend import Backend
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.errors import InputError
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Rows, Scores, TileAligner, Traces, as_numbers, whole
+from hpcsuite.workloads.lcs.engine.rows import Rows, as_numbers, pair_bounds, put, take
+from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Scores, TileAligner, Traces, whole
 from hpcsuite.workloads.lcs.hits import joined
+from hpcsuite.workloads.lcs.programs import ROWS, WALK
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, SITE, Residues
 from hpcsuite.workloads.lcs.scoring.weights import Weights
 from hpcsuite.workloads.lcs.search.alignment import windows as cut
 from hpcsuite.workloads.lcs.search.alignment.first_pass import StripedPass, WavefrontPass
+from hpcsuite.workloads.lcs.search.alignment.programs import REGIONS
 from hpcsuite.workloads.lcs.search.anchors import ANCHOR
 
 # A pair is of ordinary size within these limits. They must not follow the budget, since the answers depend on them.
@@ -46,12 +49,20 @@ class Aligner:
         self._budget = budget
         self._engines: dict[str, _Engine] = {}
 
+    def prepare(self, queries: Residues, subjects: Residues, needs_scores: bool) -> None:
+        """Does ahead what needs no pairs. Another thread may seed meanwhile. Neither side is empty."""
+        for program in (ROWS, REGIONS, WALK):
+            self._host.module(program)
+        if needs_scores:
+            self._engine(queries).prepare_scores(queries, subjects)
+
     def best_scores(self, queries: Residues, subjects: Residues, query: Integers, subject: Integers) -> Integers:
         """Returns scores that no site of these pairs exceeds, which costs far less than the sites.
 
         The pairs are sorted by query. A score is exact, or else it is MAX_SCORE.
         """
-        return self._engine(queries).best_scores(queries, subjects, query.astype(np.int64), subject.astype(np.int64))
+        pairs = (np.asarray(each, np.int64) for each in (query, subject))
+        return self._engine(queries).best_scores(queries, subjects, *pairs)
 
     def sites(self, queries: Residues, subjects: Residues, anchors: Rows | None, min_scores: NDArray[Any]) -> Rows:
         """Returns SITE rows by query and subject, and a pair's best first. All the rows are on the host.
@@ -106,7 +117,16 @@ class _Engine:
         fits = np.maximum(rows, columns) <= self._max_length
         return np.asarray(fits & (np.multiply(rows, columns, dtype=np.int64) <= MAX_CELLS))
 
+    def _are_all_ordinary(self, queries: Residues, subjects: Residues) -> bool:
+        return bool(self.is_ordinary(queries.lengths.max(), subjects.lengths.max()))
+
+    def prepare_scores(self, queries: Residues, subjects: Residues) -> None:
+        if isinstance(self._first_pass, WavefrontPass) and self._are_all_ordinary(queries, subjects):
+            self._first_pass.prepare(queries, subjects)
+
     def best_scores(self, queries: Residues, subjects: Residues, query: Integers, subject: Integers) -> Integers:
+        if len(query) and self._are_all_ordinary(queries, subjects):
+            return self._first_pass.score_pairs(queries, subjects, query, subject)
         rows, columns = queries.lengths[query], subjects.lengths[subject]
         scores = np.where((rows > 0) & (columns > 0), MAX_SCORE, 0)
         some = self.is_ordinary(rows, columns)
@@ -139,31 +159,34 @@ class _Search:
 
     def __init__(self, engine: _Engine, queries: Residues, subjects: Residues, min_scores: Integers) -> None:
         self._engine = engine
+        self._host = engine.host
         self._sequences = queries, subjects
         self._min_scores = min_scores
 
     def at_anchors(self, anchors: Rows) -> Iterator[Rows]:
-        starts = cut.pair_bounds(anchors)
-        tables = whole(*self._sequences, anchors["query"][starts[:-1]], anchors["subject"][starts[:-1]])
-        owners = np.repeat(np.arange(len(tables)), np.diff(starts))
+        host = self._host
+        starts = pair_bounds(host, anchors)
+        firsts = take(host, anchors, starts[:-1])
+        tables = whole(*self._sequences, firsts["query"], firsts["subject"])
         is_ordinary = self._engine.is_ordinary(tables["query_end"], tables["subject_end"])
         if not is_ordinary.all():
-            yield from self._around(anchors[~is_ordinary[owners]])
+            yield from self._around(anchors[np.repeat(~is_ordinary, np.diff(starts))])
 
-        best = np.zeros((len(tables), 1), SITE)
-        best.put(np.flatnonzero(is_ordinary), self._best(tables.compress(is_ordinary), best[is_ordinary, :0]))
-        has_site = best["score"][:, 0] > 0
-        yield best.compress(has_site)
+        best = np.zeros(len(tables), SITE)
+        rows = np.flatnonzero(is_ordinary)
+        put(host, best, rows, self._best(take(host, tables, rows), np.empty((len(rows), 0), SITE)))
+        yield take(host, best, np.flatnonzero(best["score"] > 0))
 
         # Further sites lie in bands around the anchors that the best one leaves open.
-        rows = np.flatnonzero(has_site[owners] & self._are_open(anchors, owners, best))
-        anchors = anchors.take(rows)
-        bands, table, owners = cut.bands(tables, anchors, owners[rows])
-        best = best.take(table, axis=0)
+        rows = cut.beside_best(host, anchors, starts, best, self._engine.is_protein)
+        anchors = take(host, anchors, rows)
+        owners = np.repeat(np.arange(len(tables)), np.diff(rows.searchsorted(starts)))
+        bands, table, owners = cut.bands(host, tables, anchors, owners)
+        best = take(host, best, table)
         cramped = [np.empty((0, 2), SITE)]
-        for band, sites in self._one_by_one(bands, best, MAX_SITES_IN_A_BAND, anchors, owners):
+        for band, sites in self._one_by_one(bands, best[:, None], MAX_SITES_IN_A_BAND, anchors, owners):
             yield sites
-            rows = np.flatnonzero(self._are_cramped(sites, bands.take(band), _MARGINS[0]))
+            rows = np.flatnonzero(self._are_cramped(sites, take(host, bands, band), _MARGINS[0]))
             cramped.append(np.stack([sites.take(rows), best.take(band[rows])], axis=1))
         regions, earlier = np.hsplit(np.concatenate(cramped), 2)
         yield from self._widening(regions[:, 0], earlier, _MARGINS[1:2])
@@ -210,30 +233,31 @@ class _Search:
 
         With `anchors`, which belong to the windows `owners`, a window is left once none of its anchors is open.
         """
+        host = self._host
         active = np.arange(len(windows))
         for _ in range(most):
             if len(active) == 0:
                 return
-            sites = self._best(windows.take(active), earlier)
+            sites = self._best(take(host, windows, active), earlier)
             goes_on = sites["score"] > 0
-            yield active[goes_on], sites.compress(goes_on)
+            yield active[goes_on], take(host, sites, np.flatnonzero(goes_on))
             earlier = np.hstack([as_numbers(earlier), as_numbers(sites)[:, None]]).view(SITE)[..., 0]
             if anchors is not None:
                 places = active[:-1].searchsorted(owners)
                 is_open = (active[places] == owners) & self._are_open(anchors, places, earlier)
-                anchors, owners = anchors.compress(is_open), owners[is_open]
+                anchors, owners = take(host, anchors, np.flatnonzero(is_open)), owners[is_open]
                 goes_on &= np.bincount(places[is_open], minlength=len(active)) > 0
-            active, earlier = active[goes_on], earlier.compress(goes_on, axis=0)
+            active, earlier = active[goes_on], take(host, earlier, np.flatnonzero(goes_on))
 
     def _are_open(self, anchors: Rows, owners: Integers, sites: Rows) -> NDArray[np.bool_]:
-        return cut.are_open(self._engine.host, anchors, owners, sites, self._engine.is_protein)
+        return cut.are_open(self._host, anchors, owners, sites, self._engine.is_protein)
 
     def _around(self, anchors: Rows) -> Iterator[Rows]:
         """Yields the best site around each anchor's extension."""
         if len(anchors) == 0:
             return
         queries, subjects = map(self._engine.tiles.on_host, self._sequences)
-        regions = cut.extended(self._engine.host, self._engine.scores, queries, subjects, anchors)
+        regions = cut.extended(self._host, self._engine.scores, queries, subjects, anchors)
         if regions["score"].max(initial=0) > _MAX_EXTENDED_SCORE:
             raise InputError(f"an alignment scores over {_MAX_EXTENDED_SCORE:,}; cut the query into shorter pieces")
         # An extension must keep its anchor whole, so the best alignment nearby may score somewhat more.
@@ -251,4 +275,4 @@ class _Search:
             regions, earlier = regions[again], earlier[again]
 
     def _are_cramped(self, sites: Rows, windows: Rows, margin: int) -> NDArray[np.bool_]:
-        return ~cut.lie_within(cut.widened(*self._sequences, sites, margin // 4), windows)
+        return cut.are_cramped(self._host, *self._sequences, sites, windows, margin // 4)

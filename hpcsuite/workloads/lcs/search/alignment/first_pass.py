@@ -62,6 +62,11 @@ class WavefrontPass:
         self._scorer = DpScorer(self._workspace, weights, self._alphabet)
         self._blocks: WeakKeyDictionary[Residues, SequenceBlock] = WeakKeyDictionary()
 
+    def prepare(self, queries: Residues, subjects: Residues) -> None:
+        self._block(queries)
+        self._block(subjects)
+        self._backend.wait()
+
     def score_pairs(self, queries: Residues, subjects: Residues, query: Integers, subject: Integers) -> Integers:
         patterns = self._block(queries)
         texts = self._block(subjects)

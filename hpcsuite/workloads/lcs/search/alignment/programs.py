@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hpcsuite.backend import Program, primitives
 from hpcsuite.framework.workload import Kernels
-from hpcsuite.workloads.lcs.programs import FILL, GPU_BLOCK, WALK, WARP_SIZE, DpVariant, encode, local_scan
+from hpcsuite.workloads.lcs.programs import FILL, GPU_BLOCK, ROWS, WALK, WARP_SIZE, DpVariant, encode, local_scan
 
 _FOLDER = Path(__file__).parent / "kernels"
 UNMASK = Program(_FOLDER / "unmask.cu")
@@ -20,5 +20,5 @@ def kernels() -> list[Kernels]:
     return [
         Kernels([FILL, WALK, UNMASK, *primitives.programs()]),
         Kernels([encode(False, False), local_scan(-11, -1), *(variant.program() for variant in variants)], host=False),
-        Kernels([REGIONS, *STRIPED.values()], gpu=False),
+        Kernels([REGIONS, ROWS, *STRIPED.values()], gpu=False),
     ]

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.blocks import Integers
-from hpcsuite.workloads.lcs.engine.tiles import Rows, Scores, as_numbers, whole, with_all_diagonals
-from hpcsuite.workloads.lcs.hits import order_by, pair_starts, ranks_in_groups
+from hpcsuite.workloads.lcs.engine.rows import Rows, as_numbers, pair_bounds, put, take
+from hpcsuite.workloads.lcs.engine.tiles import Scores, whole, with_all_diagonals
+from hpcsuite.workloads.lcs.hits import order_by, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, RANGES, SITE, Residues
 from hpcsuite.workloads.lcs.search.alignment.programs import REGIONS
 
@@ -22,11 +23,6 @@ _OBLONG = 4  # the least ratio of the sides at which a half is much smaller than
 # The X-drop, in typical scores of a match. With BLAST's default scores it is at least BLAST's final one.
 _PROTEIN_DROP = 20
 _DNA_DROP = 56
-
-
-def pair_bounds(rows: Rows) -> Integers:
-    """[pairs + 1]: where each pair's rows begin, and the last ends."""
-    return np.append(pair_starts(rows), len(rows))
 
 
 def most_blocks(tables: Rows) -> Integers:
@@ -72,7 +68,17 @@ def are_open(host: Backend, anchors: Rows, owners: Integers, sites: Rows, hides_
     return is_open > 0
 
 
-def bands(tables: Rows, anchors: Rows, owners: Integers) -> tuple[Rows, Integers, Integers]:
+def beside_best(host: Backend, anchors: Rows, starts: Integers, best: Rows, hides_nested: bool) -> Integers:
+    """The anchors whose pair has a best site, and that lie outside it. `starts` are the pairs' bounds."""
+    is_open = np.empty(len(anchors), np.uint8)
+    host.module(REGIONS).launch(
+        "find_anchors_beside_best", len(best), anchors=as_numbers(anchors), anchor_starts=starts,
+        sites=as_numbers(best), hides_nested=int(hides_nested), is_open=is_open, grain=1024,
+    )  # fmt: skip
+    return np.flatnonzero(is_open.view(bool))
+
+
+def bands(host: Backend, tables: Rows, anchors: Rows, owners: Integers) -> tuple[Rows, Integers, Integers]:
     """Bands of whole tables around their anchors, of which those on nearby diagonals share one.
 
     Returns the bands, each band's table, and each anchor's band. That is -1 beyond a table's best ones.
@@ -89,7 +95,7 @@ def bands(tables: Rows, anchors: Rows, owners: Integers) -> tuple[Rows, Integers
     places[kept] = np.arange(len(kept))
 
     table = owners[firsts[kept]]
-    windows = tables.take(table)
+    windows = take(host, tables, table)
     low = groups[firsts[kept]] * _BAND_STEP - BAND_MARGIN
     high = low + _BAND_STEP - 1 + 2 * BAND_MARGIN
     rows, columns = windows["query_end"].copy(), windows["subject_end"].copy()
@@ -106,7 +112,7 @@ def extended(host: Backend, scores: Scores, queries: Residues, subjects: Residue
     """The regions that X-drop extensions of the anchors reach, with their scores. The residues are on the host."""
     keys = ("length", "query_start", "subject_start", "subject", "query")
     anchors = anchors[np.lexsort([anchors[key] for key in keys])]
-    starts = pair_bounds(anchors)
+    starts = pair_bounds(host, anchors)
     regions = np.zeros(len(anchors), SITE)
     is_protein = queries.alphabet == AMINO_ACIDS
     match = max(1, int(np.median(scores.table.diagonal())))
@@ -129,28 +135,35 @@ def widened(queries: Residues, subjects: Residues, regions: Rows, margin: int) -
     return windows
 
 
-def lie_within(inner: Rows, outer: Rows) -> NDArray[np.bool_]:
-    from_below = [inner[name] >= outer[name] for name in RANGES[::2]]
-    from_above = [inner[name] <= outer[name] for name in RANGES[1::2]]
-    return np.asarray(np.all(from_below + from_above, axis=0))
+def are_cramped(
+    host: Backend, queries: Residues, subjects: Residues, sites: Rows, windows: Rows, margin: int
+) -> NDArray[np.bool_]:
+    """Whether each site, once it is `widened`, leaves its window."""
+    is_cramped = np.empty(len(sites), np.uint8)
+    host.module(REGIONS).launch(
+        "find_cramped_sites", len(sites), sites=as_numbers(sites), windows=as_numbers(windows),
+        query_lengths=queries.lengths, lengths=subjects.lengths, margin=margin, is_cramped=is_cramped,
+    )  # fmt: skip
+    return is_cramped.view(bool)
 
 
 def distinct(host: Backend, sites: Rows, hides_nested: bool) -> Rows:
     """Sorts by pair, the best first, and leaves out the sites that a better one hides; see `hides` in site.h."""
     ties = ("subject_end", "query_end", "subject_start", "query_start", "high_diagonal", "low_diagonal")
-    sites = sites.take(order_by(sites["query"], sites["subject"]))
-    sizes = np.diff(pair_bounds(sites))
+    sites = take(host, sites, order_by(sites["query"], sites["subject"]))
+    sizes = np.diff(pair_bounds(host, sites))
     # Most pairs have one site, and need none of this.
     shared = np.flatnonzero(np.repeat(sizes > 1, sizes))
     starts = starts_of(sizes[sizes > 1])
     pairs = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    some = sites.take(shared)
-    some = some.take(order_by(pairs, -some["score"], *(some[name] for name in ties)))
-    sites.put(shared, some)
+    some = take(host, sites, shared)
+    some = take(host, some, order_by(pairs, -some["score"], *(some[name] for name in ties)))
+    put(host, sites, shared, some)
     ranks = order_by(pairs, some["subject_start"])
+    some = take(host, some, ranks)
     is_hidden = np.zeros(len(some), np.uint8)
     host.module(REGIONS).launch(
-        "find_hidden_sites", len(starts) - 1, sites=as_numbers(some.take(ranks)), site_starts=starts, ranks=ranks,
+        "find_hidden_sites", len(starts) - 1, sites=as_numbers(some), site_starts=starts, ranks=ranks,
         hides_nested=int(hides_nested), is_hidden=is_hidden, grain=256,
     )  # fmt: skip
-    return sites.take(np.delete(np.arange(len(sites)), shared[ranks[is_hidden > 0]]))
+    return take(host, sites, np.delete(np.arange(len(sites)), shared[ranks[is_hidden > 0]]))

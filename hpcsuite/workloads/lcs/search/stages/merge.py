@@ -29,8 +29,7 @@ def merge_stage(scheme: Scheme, plan: Plan, grid: UnitGrid, queries: SurveyedSid
         chunk_refs = chunk_index.find(search.STAGE, "hits", grid.units_of(batch))
         for found in _by_queries(context, chunk_refs, range(*queries.firsts[batch : batch + 2])):
             context.check_stop()
-            hits, ranks = ranked(found)
-            hits = hits.compress(ranks < limit_of(scheme.settings.top))
+            hits, _ = ranked(context.host(), found, limit_of(scheme.settings.top))
             covered = covered_by_pair(hits, *range_in_record(scheme, hits, "query"))
             for start, stop in pairwise(_cuts(hits, plan, context.budget)):
                 yield Chunk("hits", hits[start:stop])

@@ -4,6 +4,7 @@ A unit is a batch of queries, whose titles and lengths it also lists, or a shard
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def survey_stage(inputs: Inputs, grid: UnitGrid, cache: BlockCache) -> Stage:
     def start(context: Context) -> Compute:
         reader = RecordReader(context, inputs)
         room = min(context.budget // 8, _MAX_CACHED_BYTES)
+        # Beside a GPU, the host has room for the text too. The tracing then need not read and parse it again.
+        keeps_text = context.backend.name == "gpu" and sum(inputs.sizes()) <= min(room, context.host_budget // 8)
 
         def survey(unit: int) -> Iterator[Chunk]:
             nonlocal room
@@ -47,7 +50,7 @@ def survey_stage(inputs: Inputs, grid: UnitGrid, cache: BlockCache) -> Stage:
                     yield Chunk("queries", np.rec.fromarrays([block.records.lengths, titles.lengths], QUERY))
                     yield Chunk("titles", titles.bytes)
                 if is_kept:
-                    kept.append(block)
+                    kept.append(replace(block, text=parsed.text) if keeps_text else block)
             # The last record may reach far past its shard.
             size = sum(int(block.records.starts[-1]) + 2 * block.offsets.nbytes for block in kept)
             if is_kept and size <= room:

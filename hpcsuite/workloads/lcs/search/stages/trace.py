@@ -18,7 +18,7 @@ from hpcsuite.workloads.lcs.search import texts
 from hpcsuite.workloads.lcs.search.finder import aligner_for
 from hpcsuite.workloads.lcs.search.hits import HIT, SIDES, range_in_record, sites_of
 from hpcsuite.workloads.lcs.search.letters import Letters
-from hpcsuite.workloads.lcs.search.records import RecordReader
+from hpcsuite.workloads.lcs.search.records import Block, RecordReader
 from hpcsuite.workloads.lcs.search.scheme import Scheme
 from hpcsuite.workloads.lcs.search.stages import merge
 
@@ -37,11 +37,11 @@ def row_type(scheme: Scheme) -> np.dtype[np.void]:
     return np.dtype([*NUMBERS.items(), *((name, "i8") for name in text_names(scheme))])
 
 
-def trace_stage(scheme: Scheme, inputs: Inputs, chunk_index: ChunkIndex) -> Stage:
+def trace_stage(scheme: Scheme, inputs: Inputs, chunk_index: ChunkIndex, kept: Sequence[Block]) -> Stage:
     hit_refs, covered_refs = (chunk_index.find(merge.STAGE, kind) for kind in ("hits", "covered"))
 
     def start(context: Context) -> Compute:
-        tracer = _Tracer(context, scheme, inputs)
+        tracer = _Tracer(context, scheme, RecordReader(context, inputs, kept))
 
         def trace(unit: int) -> Iterator[Chunk]:
             rows, columns = tracer.rows_of(context.fetch(hit_refs[unit], HIT))
@@ -64,10 +64,10 @@ def _chunks(rows: Rows, columns: dict[str, Texts], max_bytes: int) -> Iterator[C
 
 
 class _Tracer:
-    def __init__(self, context: Context, scheme: Scheme, inputs: Inputs) -> None:
+    def __init__(self, context: Context, scheme: Scheme, reader: RecordReader) -> None:
         self._context = context
         self._scheme = scheme
-        self._reader = RecordReader(context, inputs)
+        self._reader = reader
         self._aligner = aligner_for(context, scheme)
 
     def rows_of(self, hits: Rows) -> tuple[Rows, dict[str, Texts]]:

@@ -122,6 +122,34 @@ KERNEL(find_open_anchors, const i32* anchors, const i64* owners, const i32* site
   }
 }
 
+// An item is a pair, with its best site. Without one, it has no open anchors.
+KERNEL(find_anchors_beside_best, const i32* anchors, const i64* anchor_starts, const i32* sites, i32 hides_nested,
+       u8* is_open) {
+  FOR_EACH(pair) {
+    const Site& best = ((const Site*)sites)[pair];
+    for (i64 k = anchor_starts[pair]; k < anchor_starts[pair + 1]; k++)
+      is_open[k] = best.score > 0 && !hides(best.region, ((const Anchor*)anchors)[k].region(), hides_nested);
+  }
+}
+
+// An item is a site. Widened by the margin as far as its table goes, it is cramped if it leaves its window.
+KERNEL(find_cramped_sites, const i32* sites, const i32* windows, const i64* query_lengths, const i64* lengths,
+       i64 margin, u8* is_cramped) {
+  FOR_EACH(k) {
+    const Site& site = ((const Site*)sites)[k];
+    const Region& inner = site.region;
+    const Region& outer = ((const Site*)windows)[k].region;
+    const i64 rows = query_lengths[site.query];
+    const i64 columns = lengths[site.subject];
+    is_cramped[k] = maximum<i64>(inner.query_start - margin, 0) < outer.query_start ||
+                    minimum(inner.query_end + margin, rows) > outer.query_end ||
+                    maximum<i64>(inner.subject_start - margin, 0) < outer.subject_start ||
+                    minimum(inner.subject_end + margin, columns) > outer.subject_end ||
+                    maximum(inner.low - margin, 1 - rows) < outer.low ||
+                    minimum(inner.high + margin, columns - 1) > outer.high;
+  }
+}
+
 // An item is a pair, whose sites are sorted by their subject starts. The lower of two `ranks` is the better site.
 KERNEL(find_hidden_sites, const i32* sites, const i64* site_starts, const i64* ranks, i32 hides_nested, u8* is_hidden) {
   const Site* all = (const Site*)sites;
