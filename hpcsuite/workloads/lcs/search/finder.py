@@ -16,8 +16,8 @@ from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.rows import pair_bounds, take, take_runs
 from hpcsuite.workloads.lcs.hits import Rows, joined, order_by, ranks_in_groups
-from hpcsuite.workloads.lcs.residues import MASKED, RANGES, SITE, Residues
-from hpcsuite.workloads.lcs.scoring.composition import adjusted_scores
+from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, MASKED, RANGES, SITE, Residues
+from hpcsuite.workloads.lcs.scoring import composition
 from hpcsuite.workloads.lcs.scoring.low_complexity import low_complexity
 from hpcsuite.workloads.lcs.search.alignment.aligner import Aligner
 from hpcsuite.workloads.lcs.search.anchors import ANCHOR
@@ -31,6 +31,7 @@ from hpcsuite.workloads.lcs.search.hits import (
     ranked,
     sorted_in_pairs,
 )
+from hpcsuite.workloads.lcs.search.programs import TEXTS
 from hpcsuite.workloads.lcs.search.records import Block
 from hpcsuite.workloads.lcs.search.scheme import Scheme
 from hpcsuite.workloads.lcs.search.seeding.seeder import Seeder
@@ -123,11 +124,19 @@ class HitFinder:
         if self._seeder is None:
             return self._aligner.sites(self._queries, subjects, None, self._min_scores)
         with ThreadPoolExecutor(1) as thread:  # the host is idle while a GPU seeds
-            may_be_crowded = len(subjects) > limit_of(self._scheme.settings.top)
-            prepared = thread.submit(self._aligner.prepare, self._queries, subjects, may_be_crowded)
+            prepared = thread.submit(self._prepare, subjects)
             anchors = self._anchors(self._seeder, subjects, may_give_up)
         prepared.result()
         return anchors
+
+    def _prepare(self, subjects: Residues) -> None:
+        """Does ahead what needs no anchors."""
+        may_be_crowded = len(subjects) > limit_of(self._scheme.settings.top)
+        self._aligner.prepare(self._queries, subjects, may_be_crowded)
+        self._host.module(TEXTS)
+        if subjects.alphabet == AMINO_ACIDS:
+            for program in composition.programs():
+                self._context.backend.module(program)
 
     def _anchors(self, seeder: Seeder, subjects: Residues, may_give_up: bool) -> Rows | None:
         parts: list[Rows] = []
@@ -198,10 +207,14 @@ class HitFinder:
         # No adjustment raises a score.
         may_pass = self._evalues(sites, subjects, sites["score"]) <= settings.max_evalue
         sites = take(self._host, sites, np.flatnonzero(may_pass))
-        hits = self._as_hits(sites, block)
-        if not (is_covered := self._are_covered(hits)).all():
-            hits, sites = hits.compress(is_covered), sites.compress(is_covered)
-        scores = adjusted_scores(context.backend, scheme.weights, self._queries, subjects, sites, context.budget // 4)
+        if settings.min_query_coverage or settings.min_subject_coverage:
+            sites = sites.compress(self._are_covered(self._as_hits(sites, block)))
+        with ThreadPoolExecutor(1) as thread:
+            unscored = thread.submit(self._as_hits, sites, block)
+            scores = composition.adjusted_scores(
+                context.backend, scheme.weights, self._queries, subjects, sites, context.budget // 4
+            )
+        hits = unscored.result()
         hits["evalue"] = self._evalues(sites, subjects, scores)
         hits["bit_score"] = scheme.statistics.bit_scores(scores)
         is_kept = hits["evalue"] <= settings.max_evalue

@@ -33,8 +33,9 @@ def survey_stage(inputs: Inputs, grid: UnitGrid, cache: BlockCache) -> Stage:
     def start(context: Context) -> Compute:
         reader = RecordReader(context, inputs)
         room = min(context.budget // 8, _MAX_CACHED_BYTES)
-        # Beside a GPU, the host has room for the text too. The tracing then need not read and parse it again.
-        keeps_text = context.backend.name == "gpu" and sum(inputs.sizes()) <= min(room, context.host_budget // 8)
+        # Beside a GPU, the host has room for one block's text. The tracing then need not read and parse it again.
+        max_text = min(reader.subject_bytes, context.host_budget // 8)
+        keeps_text = context.backend.name == "gpu" and sum(inputs.sizes()[1:]) <= max_text
 
         def survey(unit: int) -> Iterator[Chunk]:
             nonlocal room
