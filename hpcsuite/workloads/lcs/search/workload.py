@@ -1,6 +1,7 @@
 """The search workload, as the driver sees it."""
 
 from dataclasses import replace
+from importlib import import_module
 
 from hpcsuite.backend import Program, primitives
 from hpcsuite.errors import InputError
@@ -19,7 +20,7 @@ from hpcsuite.workloads.lcs.search.programs import LETTERS, TEXTS
 from hpcsuite.workloads.lcs.search.records import BlockCache
 from hpcsuite.workloads.lcs.search.scheme import Scheme, ScoringSystem, dna_scoring, frames_of, protein_scoring
 from hpcsuite.workloads.lcs.search.settings import Settings, limit_of
-from hpcsuite.workloads.lcs.search.stages import merge, search, survey, trace, write
+from hpcsuite.workloads.lcs.search.stages import survey
 
 # What `hpcsuite check` reckons with. How many hits there are is known only afterwards.
 _USUAL_HITS = 50
@@ -48,6 +49,9 @@ class Search(Workload[Settings, Plan]):
             )
         self._inputs = Inputs.of((settings.queries, *settings.database), lines=False)
         self._inputs.check_formats()
+        # A GPU is starting meanwhile, so these imports cost no time here.
+        for stage in ("trace", "write"):
+            import_module(f"{__package__}.stages.{stage}")
         return []
 
     def plan(self, resources: Resources) -> Plan:
@@ -80,6 +84,8 @@ class Search(Workload[Settings, Plan]):
         return [LETTERS, TEXTS, MARKED_LINES, FILL, WALK, *primitives.programs()]
 
     def stages(self, plan: Plan, chunk_index: ChunkIndex) -> Stages:
+        from hpcsuite.workloads.lcs.search.stages import merge, search, trace, write
+
         if self._inputs.streams:
             yield self._inputs.unpacking()
         inputs = self._inputs.after_unpacking(chunk_index)
