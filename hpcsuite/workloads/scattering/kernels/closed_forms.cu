@@ -59,7 +59,9 @@ template <class Outline> INLINE Complex<double> strips(Triple<Q> u, const Geomet
 }
 
 INLINE Complex<double> round_ridge(Triple<Q> u, const Geometry& body) { return strips<RoundOutline<double>>(u, body); }
-INLINE Complex<double> cosine_ridge(Triple<Q> u, const Geometry& body) { return strips<CosineOutline<double>>(u, body); }
+INLINE Complex<double> cosine_ridge(Triple<Q> u, const Geometry& body) {
+  return strips<CosineOutline<double>>(u, body);
+}
 INLINE Complex<double> straight_ridge(Triple<Q> u, const Geometry& body) {
   return strips<StraightOutline<double>>(u, body);
 }

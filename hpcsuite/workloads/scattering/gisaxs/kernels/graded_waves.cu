@@ -6,7 +6,8 @@
 // Step s lies between the edges s - 1 and s, so the first and the last are the outer media.
 // `rise` is sqrt(3) / 12 times the susceptibility at the upper Gauss point less that at the lower one.
 struct Step { Complex<double> mean, rise; double thickness, padding; };
-static_assert(sizeof(Step) == 6 * sizeof(double), "graded_waves.py allots this, and a GPU aligns a Complex to its size");
+static_assert(sizeof(Step) == 6 * sizeof(double),
+              "graded_waves.py allots this, and a GPU aligns a Complex to its size");
 
 constexpr double MAX_SERIES_PHASE_4 = 2;  // the phase of a step to the fourth power; the series then err by 4e-15
 

@@ -1,5 +1,6 @@
-// From a grid on the detector to rays: rays[5][pitch] gets q, the sine of the exit angle, and the factor from a cross-section
-// per area to counts. A pixel that sees nothing, or is only padding, gets the direct beam and a factor of 0.
+// From a grid on the detector to rays: rays[5][pitch] gets q, the sine of the exit angle, and the factor from a
+// cross-section per area to counts. A pixel that sees nothing, or is only padding, gets the direct beam and a factor
+// of 0.
 #include "rays.h"
 
 KERNEL(trace, const double* fields, i32 kind, u32 rows, u32 columns, u32 count, u32 pitch,

@@ -111,7 +111,9 @@ INLINE void interpolate(const double* table, i32 columns, Values place, Values (
 }
 
 // Whether the block's orders matter where |sigma q_z|^2 is `largest`, as last_order says in Python.
-INLINE auto reaches(Values largest, const Block& block) { return largest + 7 * square_root(largest) + 3 >= block.first; }
+INLINE auto reaches(Values largest, const Block& block) {
+  return largest + 7 * square_root(largest) + 3 >= block.first;
+}
 
 // An interface's amplitude in each order of a block, from plane waves. It raises `largest`, as `reaches` takes it.
 struct LocalOrders {
