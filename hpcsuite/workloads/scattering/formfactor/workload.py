@@ -1,6 +1,7 @@
 """The formfactor workload, as the driver sees it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class FormFactor(Workload[Settings, Plan]):
     settings_type = Settings
     plan_type = Plan
 
+    def migrated_settings(self, saved: dict[str, Any]) -> dict[str, Any] | None:
+        """A mesh that needs a repair may be another solid than in 0.1.0, which counted overlaps twice."""
+        return None if self._is_repaired else saved
+
     def read_inputs(self, job: Job) -> list[str]:
         settings = self.settings
         self._axes = settings.q.axes()
@@ -39,6 +44,7 @@ class FormFactor(Workload[Settings, Plan]):
         self._double = settings.precision == "double"
         self._dtype = "complex128" if self._double else "complex64"
         self._body, warnings = make_body(settings.shape, settings.rotations, settings.shift, settings.rule == "exact")
+        self._is_repaired = bool(warnings)
         max_q = max_modulus(self._axes)
         distance = self._body.radius + float(np.linalg.norm(self._body.centre))
         limit = _MAX_PHASE

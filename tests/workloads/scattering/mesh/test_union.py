@@ -7,6 +7,8 @@ import pytest
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 import hpcsuite
+from hpcsuite.job import load_job
+from hpcsuite.workloads.scattering.formfactor.workload import FormFactor
 from hpcsuite.workloads.scattering.mesh.solid import read_solid
 
 from .bodies import U_OUTLINE, box, flipped, join, moved, octahedron, prism, soup, volume, voxels
@@ -95,6 +97,15 @@ def test_the_form_factor_is_that_of_the_union(tmp_path):
     with pytest.warns(UserWarning, match="overlap"):
         found = hpcsuite.run(job | {"shape": {"type": "mesh", "file": str(tmp_path / "a.stl")}}, backend="cpu")["F"]
     assert abs(found.item()) == pytest.approx(abs(12 * np.sinc(np.array([3.9, 0.8, 4.2]) / 2 / np.pi).prod()))
+
+
+@pytest.mark.parametrize(("offset", "is_resumed"), [(1, False), (3, True)])
+def test_a_checkpoint_that_counted_an_overlap_twice_is_not_resumed(tmp_path, offset, is_resumed):
+    (tmp_path / "a.off").write_text(off(join(box(0, 2), box(offset, 2))))
+    keys = {"shape": {"type": "mesh", "file": str(tmp_path / "a.off")}, "q": {"x": [0.0], "y": [0.0], "z": [0.0]}}
+    workload = FormFactor(job := load_job({"workload": "formfactor", **keys}))
+    workload.read_inputs(job)
+    assert workload.migrated_settings(keys) == (keys if is_resumed else None)
 
 
 def test_separate_bodies_need_no_library(tmp_path):
