@@ -103,7 +103,7 @@ class MemoryBudget:
     chunk_bytes: int
     index_bytes: int
     host_bytes: int
-    """A longer query than this waits in a temporary file."""
+    """It limits the work of the host's threads. A longer query than this waits in a temporary file."""
     lookahead_bases: int
     """How far a window's text may reach past it, to the end of a tandem repeat."""
 
@@ -115,4 +115,5 @@ class MemoryBudget:
         matches = min(budget // _BUDGET_PER_MATCH, 1 << (24 if on_gpu else 22))
         index = int(_USABLE_SHARE * budget) - _WORKING_BYTES_PER_TEXT_BYTE * text - _WORKING_BYTES_PER_MATCH * matches
         lookahead = min(budget // _BUDGET_PER_LOOKAHEAD_BASE, _MAX_LOOKAHEAD)
-        return cls(text, 2 * text, matches, min(tile_bytes(budget), 16 << 20), index, budget // 8, lookahead)
+        chunk = min(tile_bytes(budget), 16 << 20)
+        return cls(text, 2 * text, matches, chunk, index, context.host_budget // 8, lookahead)

@@ -19,7 +19,8 @@ def test_any_range_is_read_back(backend):
     assert [chunk_ref.size for chunk_ref in chunk_refs] == [10_001, 1, 9_000, 1, 100, 301]
 
     reading = {"host": lambda: host, "reading": nullcontext, "fetch_into": store.fetch_into}
-    stored = StoredLetters(SimpleNamespace(backend=backend, budget=256 << 10, **reading), chunk_refs)
+    budgets = {"budget": 256 << 10, "host_budget": 256 << 10}
+    stored = StoredLetters(SimpleNamespace(backend=backend, **budgets, **reading), chunk_refs)
     text = np.concatenate(parts)
     borders = np.cumsum([0, *map(len, parts)])
     places = np.unique(np.add.outer(borders, range(-2, 3)).clip(0, len(text)))
