@@ -31,6 +31,7 @@ class Search(Workload[Settings, Plan]):
     name = "search"
     settings_type = Settings
     plan_type = Plan
+    late_modules = (f"{__package__}.stages.trace", f"{__package__}.stages.write")
 
     def read_inputs(self, job: Job) -> list[str]:
         settings = self.settings
@@ -50,8 +51,8 @@ class Search(Workload[Settings, Plan]):
         self._inputs = Inputs.of((settings.queries, *settings.database), lines=False)
         self._inputs.check_formats()
         # A GPU is starting meanwhile, so these imports cost no time here.
-        for stage in ("trace", "write"):
-            import_module(f"{__package__}.stages.{stage}")
+        for module in self.late_modules:
+            import_module(module)
         return []
 
     def plan(self, resources: Resources) -> Plan:
