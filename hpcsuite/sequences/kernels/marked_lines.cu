@@ -11,7 +11,8 @@ INLINE Masks classify(Text text, i64 begin, u8 forbidden) {
   return {line_ends_of(chunk), solid & ~marks, illegal & ~marks};
 }
 
-// Fills `chunks`, and `tiles` with what each tile knows alone: its first position of each kind, and its count of solid bytes.
+// Fills `chunks`, and `tiles` with what each tile knows alone: its first position of each kind,
+// and its count of solid bytes.
 KERNEL(index_tiles, const u8* bytes, i64 size, u8 forbidden, u64* chunks, i64* tiles) {
   FOR_EACH(tile) {
     i64 first[4] = {size, size, size, size};

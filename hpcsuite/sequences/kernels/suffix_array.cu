@@ -143,7 +143,8 @@ KERNEL(find_match_ends, const u8* text, i64 size, const u32* suffixes, const u8*
     i64 suffix = 0, previous = 0, limit = 0;
     if (i < size && shallow_lcp[i] == DEEP) {
       suffix = suffixes[i], previous = suffixes[i - 1];
-      if (suffix == 0 || previous == 0 || text[suffix - 1] != text[previous - 1]) limit = size - maximum(suffix, previous);
+      if (suffix == 0 || previous == 0 || text[suffix - 1] != text[previous - 1])
+        limit = size - maximum(suffix, previous);
     }
     i64 length = long_common_prefix(text, suffix, previous, limit);
     if (limit > 0) ends[suffix] = suffix + length;

@@ -138,7 +138,8 @@ template <class Symbol> class Decoder {
 
   Step copy_stored() {
     const u8* from = input.data + cursor.bit / 8;
-    i64 count = minimum(cursor.stored_left, minimum<i64>(input.size - cursor.bit / 8, maximum<i64>(out_limit - out, 0)));
+    i64 count =
+        minimum(cursor.stored_left, minimum<i64>(input.size - cursor.bit / 8, maximum<i64>(out_limit - out, 0)));
     Symbol* __restrict__ to = out;
     for (i64 i = 0; i < count; i++) to[i] = from[i];
     out += count;

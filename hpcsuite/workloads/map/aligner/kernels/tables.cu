@@ -10,7 +10,8 @@ KERNEL(clear_reads, const i64* starts, const u8* names, const i64* name_starts, 
     active[read] = read;
     min_edits[read] = 1 << 30;
     u32 salt = 0;
-    for (i64 at = name_starts[read]; at < name_starts[read + 1]; at++) salt = (salt ^ names[at]) * 0x01000193;  // FNV-1a
+    for (i64 at = name_starts[read]; at < name_starts[read + 1]; at++)
+      salt = (salt ^ names[at]) * 0x01000193;  // FNV-1a
     salts[read] = salt;
     const i64 pair = first_pair + (has_records ? records[read & ~1ll] : read) / 2;
     const i64 key = (has_groups ? (i64)groups[read] << GROUP_SHIFT : 0) + pair;
