@@ -124,21 +124,29 @@ def protein_local(bench: Bench) -> None:
 
 
 def cudasw(bench: Bench, job: dict, run: Run) -> None:
-    """Making its database is not timed. The job's has over ten copies of each protein, so a query's top scores tie."""
+    """Making its database is not timed. Both programs then search one copy of the proteins, to compare the scores."""
     folders = f"{data_folder() / 'bin'}{os.pathsep}{os.environ['PATH']}"
     align, makedb = (shutil.which(f"cudasw-{name}", path=folders) for name in ("align", "makedb"))
     if not (align and makedb):
         print(f"CUDASW++4 is not installed: put cudasw-align and cudasw-makedb in {data_folder() / 'bin'} or on PATH")
         return
-    database, table = str(bench.folder / "cudasw"), bench.folder / "cudasw.tsv"
-    harness.timed([makedb, job["database"], database])
-    words = [align, "--query", job["queries"], "--db", database, "--top", "10", "--dpx", "--tsv", "--of", str(table)]
-    seconds = sorted(harness.timed(words)[0] for _ in range(bench.repeat))[(bench.repeat - 1) // 2]
-    theirs = np.loadtxt(table, int, delimiter="\t", skiprows=1, usecols=4).reshape(-1, 10)
+    table = bench.folder / "cudasw.tsv"
 
-    check = bench.run({"workload": "lcs", **proteins(bench, 1)[0], "scoring": cudasw_scoring(bench), "top": 1})
+    def command(files: dict, top: int) -> list[str]:
+        database = str(bench.folder / f"cudasw-{top}")
+        harness.timed([makedb, files["database"], database])
+        flags = ["--top", str(top), "--dpx", "--tsv", "--of", str(table)]
+        return [align, "--query", files["queries"], "--db", database, *flags]
+
+    words = command(job, 10)
+    seconds = sorted(harness.timed(words)[0] for _ in range(bench.repeat))[(bench.repeat - 1) // 2]
+
+    one_copy = proteins(bench, 1)[0]
+    harness.timed(command(one_copy, 1))
+    theirs = np.loadtxt(table, int, delimiter="\t", skiprows=1, usecols=4)
+    check = bench.run({"workload": "lcs", **one_copy, "scoring": cudasw_scoring(bench), "top": 1})
     with h5py.File(check.output) as file:
-        equal = (theirs == peers.found_rows(file["lcs"])[:, 2:]).all(1)
+        equal = theirs == peers.found_rows(file["lcs"])[:, 2]
     figures = (
         f"command {seconds:.3f} s, {seconds / run.seconds['command']:.2f} times ours; "
         f"equal top scores for {equal.sum()} of {len(equal)} queries"
