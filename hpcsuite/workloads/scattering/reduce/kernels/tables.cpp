@@ -35,7 +35,7 @@ KERNEL(weigh, const double* plane, i32 columns, double distance, double horizont
 }
 
 // An item is a row. `plane` and the wave vector `incident` are along the sample's axes. A pixel gets the flat index of
-// its bin, or -1. The bins have two axes, `across` and then `along`; an azimuth goes on round the circle from its start.
+// its bin, or -1. The bins have two axes, `across` and then `along`; an azimuth goes on round from its start.
 KERNEL(locate, const double* plane, i32 columns, const double* incident, double k, const float* weights,
        i32 across, double across_start, double across_step, i32 across_bins,
        i32 along, double along_start, double along_step, i32 along_bins, i32* bins, float* positions) {
