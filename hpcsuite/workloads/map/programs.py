@@ -19,6 +19,8 @@ QUOTA_PARTS, QUOTA_RANKS = 3, 40  # see aligner/kernels/quotas.cu
 STATE_COUNT_ROWS = 512  # copies of the counts of candidates, since threads that add to the same number take turns
 BGZF_SLOT_BYTES = 1 << 16
 INDEX_INTERVAL_BITS = 14  # of the positions in a smallest bin of a BAM index
+PIXEL_BITS = 19  # of a cluster's x or y on its tile
+OPTICAL_DISTANCE = 100  # pixels, as Picard's default
 _GPU_WARP_SIZE = 32
 
 
@@ -61,7 +63,7 @@ BGZF = _program("output/kernels/bgzf.cpp", BLOCK_BYTES=BGZF_BLOCK_BYTES, SLOT_BY
 
 SORT_ROWS = _program("sorting/kernels/row_order.cpp")
 SORT_RECORDS = _program("sorting/kernels/records.cpp")
-DUPLICATES = _program("sorting/kernels/duplicates.cpp")
+DUPLICATES = _program("sorting/kernels/duplicates.cpp", PIXEL_BITS=PIXEL_BITS, OPTICAL_DISTANCE=OPTICAL_DISTANCE)
 BAM_INDEX = _program("sorting/kernels/bam_index.cpp", INTERVAL_BITS=INDEX_INTERVAL_BITS)
 
 

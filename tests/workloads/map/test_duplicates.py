@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 from hpcsuite.workloads.map import plan
 from hpcsuite.workloads.map.stages import sort as sort_stages
@@ -61,6 +62,29 @@ def test_the_clips_of_a_cigar_in_a_tag_count(tmp_path):
     assert duplicates_in(rows_of(bam)) == {("short", 0)}
 
 
+def copy_of_fragment(random, name, fragment, is_first_left=True):
+    qualities = "".join(random.choice(list("5?I"), 20))
+    reads = [Read(0, 1 + fragment, "20M", 0, qualities), Read(0, 301 + fragment, "20M", 0x10, qualities)]
+    first, second = reads if is_first_left else reads[::-1]
+    return [
+        sam_line(name, first, 0x41 | second.flags << 1, second),
+        sam_line(name, second, 0x81 | first.flags << 1, first),
+    ]
+
+
+def crowded_tiles():
+    """Copies in chains and rings, some on one pixel. Returns the templates, and the count by comparing all with all."""
+    random, templates, optical = np.random.default_rng(1), [], 0
+    for fragment, (count, side) in enumerate([(1500, 3600), (300, 300), (40, 3), *[(12, 400)] * 30]):
+        for tile in (1101, 1102):
+            places = random.integers(side, size=(count, 2))
+            are_near = np.abs(places[:, np.newaxis] - places).max(axis=2) <= 100
+            optical += count - connected_components(are_near)[0]
+            names = (f"A00:7:HFLOW:2:{tile}:{x}:{y}:{k}" for k, (x, y) in enumerate(places))
+            templates += [copy_of_fragment(random, name, fragment) for name in names]
+    return templates, optical
+
+
 def pairs_on_a_flow_cell(name_format):
     """Each of 300 fragments has some of these copies. Returns the templates, and how many are optical duplicates."""
     copies = [  # tile, steps in x and y, whether the first mate is the left one, and whether it is optical
@@ -77,15 +101,7 @@ def pairs_on_a_flow_cell(name_format):
         optical += sum(copy[-1] for copy in chosen)
         for tile, x, y, is_first_left, _ in [(1101, 0, 0, True, False), *chosen]:
             name = name_format.format(tile=tile, x=2000 + x, y=1000 + 500 * fragment + y)
-            qualities = "".join(random.choice(list("5?I"), 20))
-            reads = [Read(0, 1 + fragment, "20M", 0, qualities), Read(0, 301 + fragment, "20M", 0x10, qualities)]
-            first, second = reads if is_first_left else reads[::-1]
-            templates.append(
-                [
-                    sam_line(name, first, 0x41 | second.flags << 1, second),
-                    sam_line(name, second, 0x81 | first.flags << 1, first),
-                ]
-            )
+            templates.append(copy_of_fragment(random, name, fragment, is_first_left))
     return templates, optical
 
 
@@ -106,9 +122,20 @@ def test_planted_optical_duplicates_are_counted(tmp_path, monkeypatch, name_form
     assert int(metrics["READ_PAIR_OPTICAL_DUPLICATES"]) == optical * is_located
 
 
+@pytest.mark.parametrize("memory", ["256K", "1G"])
+def test_all_but_one_of_each_connected_group_of_copies_are_optical(tmp_path, monkeypatch, memory):
+    monkeypatch.setattr(plan, "_MIN_PART_BYTES", 3000)
+    templates, optical = crowded_tiles()
+    metrics = metrics_of(prepared_sort(tmp_path, [1000], templates, mark_duplicates=True)(memory))
+    assert int(metrics["READ_PAIR_OPTICAL_DUPLICATES"]) == optical
+
+
 @pytest.mark.slow
 def test_optical_duplicates_and_the_library_size_are_those_of_picard(tmp_path, peer_program):
     templates, _ = pairs_on_a_flow_cell("A00:7:HFLOW:2:{tile}:{x}:{y}")
+    random = np.random.default_rng(2)
+    for place in random.choice(1200**2, 200, replace=False):  # crowded enough for chains
+        templates.append(copy_of_fragment(random, f"A00:7:HFLOW:2:1103:{place // 1200}:{place % 1200}", 0))
     bam = prepared_sort(tmp_path, [1000], templates, mark_duplicates=True)("1G")
     theirs = tmp_path / "picard.bam"
     report = tmp_path / "picard.bam.duplicate_metrics.txt"

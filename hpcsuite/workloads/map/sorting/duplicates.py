@@ -1,5 +1,6 @@
 """Finds duplicates among the reads' sorted signatures; see kernels/duplicates.cpp."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from hpcsuite.backend import Backend
 from hpcsuite.backend.primitives import inclusive_scan
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
+from hpcsuite.workloads.map.programs import OPTICAL_DISTANCE, PIXEL_BITS
 from hpcsuite.workloads.map.read_groups import Libraries, id_table
 from hpcsuite.workloads.map.sorting.rows import COPIES, RECORD_ROWS, SIGNATURES, Rows, sorted_order, sorted_rows
 
 MAX_CONTIGS = 1 << 30
 """A signature can tell so many apart, counting each once for every library."""
-_LOCATION = 2  # the word of a Copy
+_LOCATION, _ORDINAL = 2, 3  # words of a Copy
 
 
 class LibraryFinder:
@@ -69,9 +71,28 @@ def marks_of(host: Backend, signatures: Rows, before: Rows) -> tuple[Rows, Rows]
     return sorted_rows(host, RECORD_ROWS, marks), sorted_rows(host, COPIES, copies)
 
 
-def count_optical(host: Backend, copies: Rows, before: Rows, contigs: int, libraries: int) -> NDArray[np.int64]:
-    """Returns each library's number of pairs that are optical duplicates."""
-    copies = np.concatenate([before, sorted_rows(host, COPIES, copies)])
-    found = np.empty(len(copies) - 1, np.int32)
-    host.module(programs.DUPLICATES).launch("find_optical", len(found), copies=copies, contigs=contigs, libraries=found)
-    return np.bincount(found[found >= 0], minlength=libraries)
+def at_ends_of_tiles(splitters: Rows) -> Rows:
+    """Moves splitters of copies, in place, so that none separates a pair's copies on one tile."""
+    splitters[:, _LOCATION] |= np.uint64((1 << 2 * PIXEL_BITS) - 1)
+    splitters[:, _ORDINAL] = np.iinfo(np.uint64).max
+    return splitters
+
+
+def count_optical(host: Backend, blocks: Iterable[Rows], contigs: int, libraries: int) -> NDArray[np.int64]:
+    """Returns each library's number of pairs that are optical duplicates. The blocks are successive ranges of keys."""
+    launch = host.module(programs.DUPLICATES).launch
+    joins = np.zeros(libraries, np.int64)
+    copies, parents = COPIES.empty(0), np.empty(0, np.int64)
+    for block in blocks:
+        copies = np.concatenate([copies, sorted_rows(host, COPIES, block)])
+        parents = np.concatenate([parents, np.arange(len(parents), len(copies))])
+        sets: dict[str, Any] = {"parents": parents, "earlier": np.empty_like(parents), "joins": joins}
+        launch("join_optical", 1, copies=copies, count=len(copies), contigs=contigs, **sets)
+
+        # Keep the copies that the next block may reach, each with the first of its set as its parent.
+        tile_and_x = (copies[:, _LOCATION] >> np.uint64(PIXEL_BITS)).view(np.int64)
+        is_kept = (copies[:, :_LOCATION] == copies[-1, :_LOCATION]).all(axis=1)
+        is_kept &= tile_and_x >= tile_and_x[-1] - OPTICAL_DISTANCE
+        _, firsts, numbers = np.unique(parents[is_kept], return_index=True, return_inverse=True)
+        copies, parents = copies[is_kept], firsts[numbers]
+    return joins

@@ -22,7 +22,7 @@ from hpcsuite.result.contents import Metadata
 from hpcsuite.workloads.map.plan import Plan, SortBudget
 from hpcsuite.workloads.map.read_groups import ONE_LIBRARY, Libraries
 from hpcsuite.workloads.map.sorting import bam_index
-from hpcsuite.workloads.map.sorting.duplicates import count_optical, marks_of
+from hpcsuite.workloads.map.sorting.duplicates import at_ends_of_tiles, count_optical, marks_of
 from hpcsuite.workloads.map.sorting.merge import GROUPS, Merger
 from hpcsuite.workloads.map.sorting.metrics import DuplicateCounts, picard_text
 from hpcsuite.workloads.map.sorting.partition import Part, RunReader
@@ -104,13 +104,13 @@ class _Division:
         self._whole = Part.whole(layout, runs)
         self.parts = plan.sorted_parts(self._whole.memory(layout))
 
-    def stages(self) -> Iterator[Stage]:
+    def stages(self, move_splitters: Callable[[Rows], Rows] = lambda splitters: splitters) -> Iterator[Stage]:
         units = min(len(self._runs), _MAX_CUTTING_UNITS, ceil_div(self._whole.rows, _ROWS_PER_CUTTING_UNIT))
         shares = split_evenly(len(self._runs), max(1, units))
 
         def sample(context: Context, _: int) -> Iterator[Chunk]:
             splitters = self.reader(context).splitters(self._whole, self.parts, np.random.default_rng(0))
-            yield Chunk(_SPLITTERS, splitters.reshape(-1))
+            yield Chunk(_SPLITTERS, move_splitters(splitters).reshape(-1))
 
         def cut(context: Context, unit: int) -> Iterator[Chunk]:
             runs = self._runs[shares[unit].start : shares[unit].stop]
@@ -172,12 +172,11 @@ def _optical_stages(plan: Plan, chunk_index: ChunkIndex, file: SortedFile) -> Ge
 
     def count(context: Context, unit: int) -> Iterator[Chunk]:
         reader = copies.reader(context)
-        pairs = np.zeros(libraries, np.int64)
-        for block in reader.blocks(copies.part(context, unit)):
-            pairs += count_optical(context.host(), reader.load(block)[0], block.before, file.contigs, libraries)
+        blocks = (reader.load(block)[0] for block in reader.blocks(copies.part(context, unit)))
+        pairs = count_optical(context.host(), blocks, file.contigs, libraries)
         yield Chunk(_OPTICAL, pairs, facts=pairs.tolist())
 
-    yield from copies.stages()
+    yield from copies.stages(at_ends_of_tiles)
     yield _quiet_stage(_OPTICAL, copies.parts, count)
     return np.array(np.sum([chunk_ref.facts for chunk_ref in chunk_index.find(_OPTICAL, _OPTICAL)], axis=0), np.int64)
 

@@ -14,7 +14,7 @@ struct Signature {
   u64 location;  // only the left read of a pair has it
 };
 
-// A pair that has copies. In sorted order, an optical duplicate follows a copy that lay near it.
+// A pair that has copies. In sorted order, the copies on one tile are adjacent, and ordered by x.
 struct Copy {
   u64 end, mate_end, location, ordinal;
 };
@@ -154,12 +154,42 @@ KERNEL(list_copies, const u64* signatures, const u32* order, const u64* before, 
   }
 }
 
-// An item is one of the sorted copies after the first. It gets its library if it is an optical duplicate, or else -1.
-KERNEL(find_optical, const u64* copies, i64 contigs, i32* libraries) {
-  FOR_EACH(k) {
-    const Copy &previous = ((const Copy*)copies)[k], &own = (&previous)[1];
-    const bool is_optical = own.end == previous.end && own.mate_end == previous.mate_end &&
-        own.ordinal != previous.ordinal && are_near(own.location, previous.location);
-    libraries[k] = is_optical ? Extent::contig_of(own.end) / contigs : -1;
+INLINE i64 root_of(i64* parents, i64 node) {
+  while (parents[node] != node) node = parents[node] = parents[parents[node]];
+  return node;
+}
+
+// One item sweeps the sorted copies, and joins those that lay near each other in the disjoint sets of `parents`.
+// Each join counts as an optical duplicate of its library. In the end every copy's parent is its root.
+//
+// A tile is cut into bands of y, so narrow that the copies of a band that are within reach in x are joined already.
+// So a copy needs one neighbour from each of three bands. `earlier` links each band's copies, the last one first.
+KERNEL(join_optical, const u64* copies, i64 count, i64 contigs, i64* parents, i64* earlier, i64* joins) {
+  constexpr i64 BAND_PIXELS = OPTICAL_DISTANCE + 1;
+  const Copy* all = (const Copy*)copies;
+  i64 last_of_band[PIXELS / BAND_PIXELS + 3];
+  for (i64& last : last_of_band) last = -1;
+  for (i64 k = 0, first_in_reach = 0; k < count; k++) {
+    const Copy& own = all[k];
+    if (k && own.ordinal == all[k - 1].ordinal) continue;  // listed twice
+    const auto is_in_reach = [&](const Copy& other) {
+      return own.end == other.end && own.mate_end == other.mate_end &&
+          tile_of(own.location) == tile_of(other.location) &&
+          x_of(own.location) - x_of(other.location) <= OPTICAL_DISTANCE;
+    };
+    while (!is_in_reach(all[first_in_reach])) first_in_reach++;
+    const i64 y = y_of(own.location), own_band = 1 + y / BAND_PIXELS;
+    for (i64 band = own_band - 1; band <= own_band + 1; band++) {
+      i64 other = last_of_band[band];
+      while (other >= first_in_reach && __builtin_llabs(y - y_of(all[other].location)) > OPTICAL_DISTANCE)
+        other = earlier[other];
+      if (other < first_in_reach) continue;
+      const i64 own_root = root_of(parents, k), other_root = root_of(parents, other);
+      parents[own_root] = other_root;
+      joins[Extent::contig_of(own.end) / contigs] += own_root != other_root;
+    }
+    earlier[k] = last_of_band[own_band];
+    last_of_band[own_band] = k;
   }
+  for (i64 k = 0; k < count; k++) parents[k] = root_of(parents, k);
 }

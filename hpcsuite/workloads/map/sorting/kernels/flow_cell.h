@@ -1,9 +1,7 @@
 // Where a pair's cluster lay on the flow cell. A location is a hash of its tile, then x, then y, or 0 if unknown.
 #include "portable.h"
 
-constexpr int PIXEL_BITS = 19;
 constexpr i64 PIXELS = 1 << PIXEL_BITS;
-constexpr i64 OPTICAL_DISTANCE = 100;  // Picard's default
 
 // Returns -1 unless the text starts with a number below PIXELS.
 INLINE i64 leading_number(const u8* text) {
@@ -32,9 +30,6 @@ INLINE u64 location_of(const u8* name, bool strand) {
   return ((u64)(tile << 2 | 2 | strand) << PIXEL_BITS | x) << PIXEL_BITS | y;
 }
 
-INLINE bool are_near(u64 location, u64 other) {
-  auto is_near = [&](int shift) {
-    return __builtin_llabs(i64((location >> shift) % PIXELS) - i64((other >> shift) % PIXELS)) <= OPTICAL_DISTANCE;
-  };
-  return location >> 2 * PIXEL_BITS == other >> 2 * PIXEL_BITS && is_near(PIXEL_BITS) && is_near(0);
-}
+INLINE u64 tile_of(u64 location) { return location >> 2 * PIXEL_BITS; }
+INLINE i64 x_of(u64 location) { return (location >> PIXEL_BITS) % PIXELS; }
+INLINE i64 y_of(u64 location) { return location % PIXELS; }
