@@ -146,6 +146,7 @@ class BgzfCompressor:
 
     def __init__(self, host: Backend) -> None:
         self._launch = host.module(programs.BGZF).launch
+        self._is_serial = host.threads == 1
         self._slots = BufferPool()
         self._outputs = BufferPool()
 
@@ -154,7 +155,10 @@ class BgzfCompressor:
         blocks = ceil_div(len(data), BGZF_BLOCK_BYTES)
         sizes = np.empty(blocks, np.int64)
         slots: dict[str, Array] = {"slots": self._slots.acquire(blocks * BGZF_SLOT_BYTES), "sizes": sizes}
-        self._launch("compress_blocks", blocks, **slots, data=data, data_size=len(data), grain=1)
+        if self._is_serial and blocks:  # it needs no joining
+            self._launch("compress_blocks", 1, **slots, data=data, data_size=len(data), share=blocks)
+            return np.asarray(slots["slots"][: sizes[0]])
+        self._launch("compress_blocks", blocks, **slots, data=data, data_size=len(data), share=1, grain=1)
         joined = self._outputs.acquire(int(sizes.sum()))
         self._launch("join_blocks", blocks, **slots, ends=sizes.cumsum(), joined=joined, grain=64)
         return joined

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
-from hpcsuite.backend.primitives import inclusive_scan
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
 from hpcsuite.workloads.map.programs import OPTICAL_DISTANCE, PIXEL_BITS
@@ -16,6 +16,7 @@ from hpcsuite.workloads.map.sorting.rows import COPIES, RECORD_ROWS, SIGNATURES,
 
 MAX_CONTIGS = 1 << 30
 """A signature can tell so many apart, counting each once for every library."""
+_MAX_SIGNATURES_PER_RECORD = 2
 _LOCATION, _ORDINAL = 2, 3  # words of a Copy
 
 
@@ -37,18 +38,16 @@ class LibraryFinder:
 
 
 def signatures_of(
-    host: Backend, data: Bytes, starts: NDArray[np.int64], rows: Rows, libraries: LibraryFinder, contigs: int
-) -> Rows:
+    host: Backend, data: Bytes, starts: NDArray[np.int64], rows: Rows, libraries: LibraryFinder, contigs: int,
+    pool: BufferPool,
+) -> Rows:  # fmt: skip
     """The records are those of whole templates, in input order."""
-    launch = host.module(programs.DUPLICATES).launch
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    records: dict[str, Any] = {"data": data, "starts": starts}
-    launch("count_signatures", len(starts), **records, counts=offsets[1:])
-    inclusive_scan(host, offsets)
-    signatures = SIGNATURES.empty(int(offsets[-1]))
+    signatures = SIGNATURES.view(pool.acquire(_MAX_SIGNATURES_PER_RECORD * len(starts) * SIGNATURES.row_bytes))
+    used = np.zeros(1, np.int64)
+    records: dict[str, Any] = {"data": data, "size": len(data), "starts": starts, "count": len(starts), "rows": rows}
     records |= {"libraries": libraries.numbers(data, np.append(starts, len(data))), "contigs": contigs}
-    launch("sign_records", len(starts), **records, count=len(starts), rows=rows, offsets=offsets, signatures=signatures)
-    return signatures
+    host.module(programs.DUPLICATES).launch("sign_records", 1, **records, signatures=signatures, used=used)
+    return signatures[: used[0]]
 
 
 def marks_of(host: Backend, signatures: Rows, before: Rows) -> tuple[Rows, Rows]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.backend.primitives import inclusive_scan
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
 from hpcsuite.workloads.map.sorting.rows import RECORD_ROWS, Rows, sorted_order
@@ -22,27 +23,27 @@ def last_template_start(host: Backend, data: Bytes) -> int:
     return int(start[0])
 
 
-def describe(host: Backend, data: Bytes, first_ordinal: int, contigs: int) -> tuple[NDArray[np.int64], Rows]:
+def describe(
+    host: Backend, data: Bytes, first_ordinal: int, contigs: int, pool: BufferPool
+) -> tuple[NDArray[np.int64], Rows]:
     """Returns each record's start and its row. Its ordinal is its start plus `first_ordinal`."""
-    launch = host.module(programs.SORT_RECORDS).launch
-    starts = np.empty(len(data) // _MIN_RECORD_BYTES, np.int64)
+    starts = pool.acquire(len(data) // _MIN_RECORD_BYTES, np.int64)
+    rows = RECORD_ROWS.view(pool.acquire(len(starts) * RECORD_ROWS.row_bytes))
     count = np.zeros(1, np.int64)
-    launch("list_records", 1, data=data, size=len(data), starts=starts, count=count)
-    starts = starts[: count[0]]
-    rows = RECORD_ROWS.empty(len(starts))
-    launch(
-        "describe_records", len(rows), data=data, starts=starts, first_ordinal=first_ordinal, contigs=contigs, rows=rows
+    outputs: dict[str, Any] = {"starts": starts, "rows": rows, "count": count}
+    host.module(programs.SORT_RECORDS).launch(
+        "describe_records", 1, data=data, size=len(data), first_ordinal=first_ordinal, contigs=contigs, **outputs
     )
-    return starts, rows
+    return starts[: count[0]], rows[: count[0]]
 
 
 class SortedRecords:
     """The records of `data`, which lie in the order of their `rows`. A mark's row must come after its record's."""
 
-    def __init__(self, host: Backend, rows: Rows, data: Bytes) -> None:
+    def __init__(self, host: Backend, rows: Rows, data: Bytes, scratch: BufferPool) -> None:
         launch = host.module(programs.SORT_RECORDS).launch
         self._data = data
-        self.order = sorted_order(host, RECORD_ROWS, rows)
+        self.order = sorted_order(host, RECORD_ROWS, rows, scratch)
         self._sources = np.zeros(len(rows) + 1, np.int64)
         self.starts = np.zeros(len(rows) + 1, np.int64)
         """Where each lies once they are sorted, and then their size."""

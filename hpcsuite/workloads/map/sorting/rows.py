@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
 from hpcsuite.backend.primitives import sort_pairs
+from hpcsuite.framework.tiling import ceil_div
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.source import Bytes
 from hpcsuite.workloads.map import programs
 
@@ -39,25 +41,25 @@ SIGNATURES = Layout(width=6, key_width=4, has_records=False)  # Signature of ker
 COPIES = Layout(width=4, key_width=4, has_records=False)  # Copy, likewise
 
 
-def sorted_order(host: Backend, layout: Layout, rows: Rows) -> Order:
+def sorted_order(host: Backend, layout: Layout, rows: Rows, scratch: BufferPool | None = None) -> Order:
     """Returns the rows' numbers in the order of their keys. It is stable."""
     launch = host.module(programs.SORT_ROWS).launch
     count = len(rows)
-    keys = np.empty(count, np.uint64)
     order = np.empty(count, np.uint32)
     if count:
+        words = (scratch or BufferPool()).acquire(2 * count + ceil_div(count, 2), np.uint64)
+        keys, spare_keys, spare = words[:count], words[count : 2 * count], words[2 * count :].view(np.uint32)[:count]
         table: dict[str, Any] = {"rows": rows, "width": layout.width, "keys": keys, "order": order}
         launch("take_first_words", count, **table)
         keys -= keys.min()
-        spare = np.empty_like(order)
-        sort_pairs(host, keys, order, int(keys.max()).bit_length(), (np.empty_like(keys), spare))
+        sort_pairs(host, keys, order, int(keys.max()).bit_length(), (spare_keys, spare))
         launch("sort_ties", count, **table, key_width=layout.key_width, count=count, spare=spare)
     return order
 
 
 def take_rows(host: Backend, rows: Rows, order: Order, into: Rows) -> None:
     launch = host.module(programs.SORT_ROWS).launch
-    launch("take_rows", len(order), rows=rows, width=rows.shape[1], order=order, taken=into)
+    launch("take_rows", len(order), rows=rows, width=rows.shape[1], order=order, count=len(order), taken=into)
 
 
 def sorted_rows(host: Backend, layout: Layout, rows: Rows) -> Rows:

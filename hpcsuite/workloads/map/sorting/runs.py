@@ -71,6 +71,8 @@ class RunWriter:
         self._marks_duplicates = marks_duplicates
         self._unsorted = BufferPool(self._run_bytes)
         self._sorted = BufferPool()
+        self._tables = BufferPool()
+        self._scratch = BufferPool()
 
     def runs(self, unit: int, windows: Iterable[Bytes]) -> Iterator[LazyChunk]:
         """The windows hold uncompressed BAM records, cut anywhere, and must not change. A run holds whole templates."""
@@ -109,15 +111,16 @@ class RunWriter:
         with self._timer.timing("sorting", on_device=False):
             data = self._joined(pieces)
             pieces.clear()  # frees the windows for the next unit
-            starts, rows = describe(host, data, first_ordinal, self._contigs)
+            starts, rows = describe(host, data, first_ordinal, self._contigs, self._tables)
             signatures = SIGNATURES.empty(0)
             if self._marks_duplicates:
-                signatures = signatures_of(host, data, starts, rows, self._libraries, self._contigs)
+                signatures = signatures_of(host, data, starts, rows, self._libraries, self._contigs, self._tables)
             del starts
             run = self._sorted.acquire(rows.nbytes + signatures.nbytes + len(data))
             for_rows, for_signatures, for_records = np.split(run, [rows.nbytes, rows.nbytes + signatures.nbytes])
-            take_rows(host, signatures, sorted_order(host, SIGNATURES, signatures), SIGNATURES.view(for_signatures))
-            records = SortedRecords(host, rows, data)
+            order = sorted_order(host, SIGNATURES, signatures, self._scratch)
+            take_rows(host, signatures, order, SIGNATURES.view(for_signatures))
+            records = SortedRecords(host, rows, data, self._scratch)
             take_rows(host, rows, records.order, RECORD_ROWS.view(for_rows))
             records.copy(host, range(len(rows)), for_records)
         return Chunk(RUN, run, {"records": len(rows), "signatures": len(signatures), "record_bytes": len(data)})

@@ -176,8 +176,7 @@ class Rounds:
                 window.release(record)
                 spools -= window.spools()
         if self._feeds:
-            for spool in spools:
-                self._feeds.discard(spool)
+            self._feeds.discard(spools)
 
     def _on_rank_0(self, work: Callable[[Context], Value]) -> Generator[Stage, None, Value]:
         """Gives every rank what `work` returns. The only unit of a stage goes to rank 0, which alone has the pipes."""

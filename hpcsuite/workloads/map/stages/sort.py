@@ -15,6 +15,7 @@ from hpcsuite.framework.prefetch import ReadAhead
 from hpcsuite.framework.stage import Compute, Context, Stage
 from hpcsuite.framework.tiling import ceil_div, split_evenly
 from hpcsuite.io.bgzf import BGZF_EOF
+from hpcsuite.io.buffers import BufferPool
 from hpcsuite.io.outputs import real_path
 from hpcsuite.io.source import Bytes
 from hpcsuite.messages import one_line
@@ -185,10 +186,11 @@ def _merging_stage(records: _Division, file: SortedFile) -> Stage:
     def start(context: Context) -> Compute:
         reader = records.reader(context)
         merger = Merger(context, file.libraries, file.record_kind)
+        scratch = BufferPool()
 
         def load(unit: int) -> Iterator[SortedRecords]:
             for block in reader.blocks(records.part(context, unit)):
-                yield SortedRecords(context.host(), *reader.load(block))
+                yield SortedRecords(context.host(), *reader.load(block), scratch)
 
         read_ahead = ReadAhead(context, load, records.parts)
 

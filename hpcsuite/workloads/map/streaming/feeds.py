@@ -1,7 +1,8 @@
 """Rank 0's threads, which decompress each stream into temporary chunks while the ranks map, as far as is allowed."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -17,6 +18,7 @@ Contents: TypeAlias = Callable[[int], Iterator[Bytes | Labels]]
 SPOOLS_PER_WINDOW = 32  # space is freed by whole spools
 _PIPE_STEPS_PER_WINDOW = 16
 _STALL_SECONDS = 1.0
+_DISCARDING_THREADS = 8
 
 
 class Delivery(NamedTuple):
@@ -88,8 +90,10 @@ class Feeds:
             self._wait(context, dict.fromkeys(pipes, 0))
             return {file: self._feeds[file].bam for file in pipes}
 
-    def discard(self, spool: str) -> None:
-        self._context.discard(spool)
+    def discard(self, spools: Iterable[str]) -> None:
+        """Several go at once, since the system frees each file's pages on one core."""
+        with ThreadPoolExecutor(_DISCARDING_THREADS, "discarding") as threads:
+            list(threads.map(self._context.discard, spools))
 
     def close(self) -> None:
         """Nothing is stored once it returns."""

@@ -87,6 +87,19 @@ struct __attribute__((packed, may_alias)) BamRecord {
   }
 };
 
+constexpr i64 CACHE_LINE = 64, PREFETCHED_BYTES = 4096;
+
+// Fetches the bytes ahead of a pass through a stream, which hops about too much for the processor to foresee.
+struct Prefetcher {
+  const u8* data;
+  i64 size, fetched = 0;
+
+  INLINE void reach(i64 at) {
+    for (fetched = maximum(fetched, at); fetched < minimum(size, at + PREFETCHED_BYTES); fetched += CACHE_LINE)
+      __builtin_prefetch(data + fetched);
+  }
+};
+
 // What is sorted in a record's stead; see ../rows.py. One of size 0 marks the record of the same key as a duplicate.
 struct RecordRow {
   u64 coordinate, ordinal, size;

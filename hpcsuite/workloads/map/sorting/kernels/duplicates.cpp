@@ -44,11 +44,23 @@ struct Extent {
   u64 packed_five_prime() const { return packed(five_prime(), is_reverse ? REVERSE_END : FORWARD_END); }
 };
 
+// It goes backwards by whole vectors. The last may reach into the record's 36 fixed bytes, but no further.
 INLINE u32 score_of(const BamRecord& record) {
-  const u8* qualities = record.qualities();
+  constexpr i64 WIDTH = 32;
+  typedef u8 Qualities __attribute__((vector_size(WIDTH), aligned(1), may_alias));
+  typedef u32 Sums __attribute__((vector_size(WIDTH)));
+  Qualities lanes;
+  UNROLL for (int k = 0; k < WIDTH; k++) lanes[k] = k;
+  Sums sums = {};
+  for (i64 stop = record.length; stop > 0; stop -= WIDTH) {
+    const Qualities qualities = *(const Qualities*)(record.qualities() + stop - WIDTH);
+    const u8 first = maximum(0ll, WIDTH - stop);
+    const Sums fours = (Sums)(qualities & (Qualities)(qualities >= MIN_COUNTED_QUALITY) & (Qualities)(lanes >= first));
+    const Sums twos = (fours & 0x00FF00FF) + (fours >> 8 & 0x00FF00FF);
+    sums += (twos & 0xFFFF) + (twos >> 16);
+  }
   u32 score = 0;
-  for (i64 k = 0, length = record.length; k < length; k++)
-    score += qualities[k] >= MIN_COUNTED_QUALITY ? qualities[k] : 0;
+  KEEP_ROLLED for (int k = 0; k < WIDTH / 4; k++) score += sums[k];
   return score;
 }
 
@@ -88,21 +100,20 @@ KERNEL(find_libraries, const u8* data, const i64* starts, const u8* ids, const i
   }
 }
 
-KERNEL(count_signatures, const u8* data, const i64* starts, i64* counts) {
-  FOR_EACH(i) counts[i] = signatures_of(BamRecord::at(data + starts[i]));
-}
-
-// A record's signatures start at offsets[record].
-KERNEL(sign_records, const u8* data, const i64* starts, i64 count, const u64* rows, const i64* offsets,
-       const i32* libraries, i64 contigs, u64* signatures) {
-  FOR_EACH(i) {
+// One item.
+KERNEL(sign_records, const u8* data, i64 size, const i64* starts, i64 count, const u64* rows, const i32* libraries,
+       i64 contigs, u64* signatures, i64* used) {
+  Prefetcher prefetcher{data, size};
+  for (i64 i = 0; i < count; i++) {
+    prefetcher.reach(starts[i]);
     const BamRecord& record = BamRecord::at(data + starts[i]);
     const int wanted = signatures_of(record);
     if (!wanted) continue;
     const RecordRow& row = ((const RecordRow*)rows)[i];
     const i64 first_contig = libraries[i] * contigs;
     const Extent own(record, first_contig);
-    Signature* signature = (Signature*)signatures + offsets[i];
+    Signature* signature = (Signature*)signatures + *used;
+    *used += wanted;
     *signature = {own.packed_five_prime(), NO_MATE, ~(u64)score_of(record), row.ordinal, row.coordinate};
     if (wanted == 2) {
       signature[1] = *signature;

@@ -16,8 +16,7 @@ INLINE u64 location_of(const u8* name, bool strand) {
   constexpr int MAX_COLONS = 7;
   const u8* colons[MAX_COLONS];
   int count = 0;
-  for (const u8* at = name; *at; at++) {
-    if (*at != ':') continue;
+  for (const u8* at = name; (at = (const u8*)__builtin_strchr((const char*)at, ':')); at++) {
     if (count == MAX_COLONS) return 0;
     colons[count++] = at;
   }

@@ -1,13 +1,13 @@
 // Finds the records of an uncompressed BAM stream, and copies them in another order.
 #include "bam_record.h"
 
-constexpr i64 PREFETCHED_BYTES = 4096, PREFETCHED_RECORDS = 8, CACHE_LINE = 64;
+constexpr i64 PREFETCHED_RECORDS = 8;
 
 // Visits each record whose fixed fields are there. Its start is known only from the one before, so all is prefetched.
 template <class Visit> INLINE void walk(const u8* data, i64 size, Visit visit) {
-  for (i64 at = 0, fetched = 0; at + (i64)sizeof(BamRecord) <= size; at += BamRecord::at(data + at).size()) {
-    for (fetched = maximum(fetched, at); fetched < minimum(size, at + PREFETCHED_BYTES); fetched += CACHE_LINE)
-      __builtin_prefetch(data + fetched);
+  Prefetcher prefetcher{data, size};
+  for (i64 at = 0; at + (i64)sizeof(BamRecord) <= size; at += BamRecord::at(data + at).size()) {
+    prefetcher.reach(at);
     visit(at);
   }
 }
@@ -20,20 +20,16 @@ KERNEL(find_last_template, const u8* data, i64 size, i64* start) {
   });
 }
 
-// One item.
-KERNEL(list_records, const u8* data, i64 size, i64* starts, i64* count) {
+// One item. Reads without a position come after the last contig.
+KERNEL(describe_records, const u8* data, i64 size, u64 first_ordinal, u64 contigs, i64* starts, u64* rows, i64* count) {
   i64 found = 0;
-  walk(data, size, [&](i64 at) { starts[found++] = at; });
-  *count = found;
-}
-
-// Reads without a position come after the last contig.
-KERNEL(describe_records, const u8* data, const i64* starts, u64 first_ordinal, u64 contigs, u64* rows) {
-  FOR_EACH(i) {
-    const BamRecord& record = BamRecord::at(data + starts[i]);
+  walk(data, size, [&](i64 at) {
+    const BamRecord& record = BamRecord::at(data + at);
     const u64 coordinate = record.contig < 0 ? contigs << 32 : (u64)record.contig << 32 | (u32)record.position;
-    ((RecordRow*)rows)[i] = {coordinate, first_ordinal + starts[i], (u64)record.size()};
-  }
+    ((RecordRow*)rows)[found] = {coordinate, first_ordinal + at, (u64)record.size()};
+    starts[found++] = at;
+  });
+  *count = found;
 }
 
 KERNEL(take_sizes, const u64* rows, const u32* order, i64* sizes, i64* ordered_sizes) {

@@ -1,6 +1,8 @@
 // Tables whose rows have `width` words, and are ordered by the first `key_width` of them.
 #include "portable.h"
 
+constexpr i64 PREFETCHED_ROWS = 32;
+
 INLINE bool precedes(const u64* row, const u64* other, i64 key_width) {
   for (i64 word = 0; word < key_width; word++)
     if (row[word] != other[word]) return row[word] < other[word];
@@ -33,13 +35,16 @@ KERNEL(sort_ties, const u64* rows, i64 width, i64 key_width, i64 count, const u6
     if (first > 0 && keys[first - 1] == keys[first]) continue;
     i64 stop = first + 1;
     while (stop < count && keys[stop] == keys[first]) stop++;
-    merge_sort(rows, width, key_width, order + first, spare + first, stop - first);
+    if (stop > first + 1) merge_sort(rows, width, key_width, order + first, spare + first, stop - first);
   }
 }
 
-KERNEL(take_rows, const u64* rows, i64 width, const u32* order, u64* taken) {
+KERNEL(take_rows, const u64* rows, i64 width, const u32* order, i64 count, u64* taken) {
   FOR_EACH(i) {
-    for (i64 word = 0; word < width; word++) taken[i * width + word] = rows[order[i] * width + word];
+    const u64* ahead = rows + order[minimum(i + PREFETCHED_ROWS, count - 1)] * width;
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + width - 1);
+    __builtin_memcpy(taken + i * width, rows + order[i] * width, width * sizeof *rows);
   }
 }
 
