@@ -220,5 +220,6 @@ def assert_counts_as_samtools(bam, counts):
     assert int(metrics["SECONDARY_OR_SUPPLEMENTARY_RDS"]) + int(metrics["UNMAPPED_READS"]) == counts["EXCLUDED"]
     assert int(metrics["UNPAIRED_READ_DUPLICATES"]) == counts["DUPLICATE SINGLE"]
     assert int(metrics["READ_PAIR_DUPLICATES"]) == counts["DUPLICATE PAIR"] // 2
-    if counts["DUPLICATE PAIR"] % 2 == 0:
+    # By default samtools finds no optical duplicates, which the library's size leaves out.
+    if counts["DUPLICATE PAIR"] % 2 == 0 and metrics["READ_PAIR_OPTICAL_DUPLICATES"] == "0":
         assert abs(int(metrics["ESTIMATED_LIBRARY_SIZE"] or 0) - counts["ESTIMATED_LIBRARY_SIZE"]) <= 1
