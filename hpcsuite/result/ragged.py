@@ -1,6 +1,6 @@
 """Items of different sizes that lie end to end in one array."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,12 @@ def joined_ranges(starts: Integers, sizes: Integers, step: int = 1) -> NDArray[n
     indices: NDArray[np.int64] = np.repeat(starts - step * (np.cumsum(sizes, dtype=np.int64) - sizes), sizes)
     indices += np.arange(0, step * len(indices), step)
     return indices
+
+
+def joined_rows(row_type: np.dtype[Any], parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Concatenates whole rows. NumPy's own way, like its indexing but unlike `take` and `put`, goes field by field."""
+    as_bytes = [part.view((np.void, row_type.itemsize)) for part in (np.empty(0, row_type), *parts)]
+    return np.concatenate(as_bytes).view(row_type)
 
 
 def fitting_runs(sizes: Integers, limit: int) -> Iterator[range]:

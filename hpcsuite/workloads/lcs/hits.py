@@ -1,6 +1,6 @@
 """The rows that the stages pass to each other, and how hits are sorted and merged."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -35,12 +35,6 @@ def _sort_keys(hits: Rows, column: str) -> list[NDArray[np.integer]]:
     lengths = [hits["subject_length"]] if column == "lcs_length" else []
     positions = [hits["subject_start"]] if "subject_start" in (hits.dtype.names or ()) else []
     return [hits["query"], -hits[column], *lengths, hits["subject"], -hits["strand"], *positions]
-
-
-def joined(row_type: np.dtype[Any], parts: Iterable[Rows]) -> Rows:
-    """Concatenates whole rows. NumPy's own way, like its indexing but unlike `take` and `put`, goes field by field."""
-    as_bytes = [part.view((np.void, row_type.itemsize)) for part in (np.empty(0, row_type), *parts)]
-    return np.concatenate(as_bytes).view(row_type)
 
 
 def sorted_hits(hits: Rows, column: str) -> Rows:

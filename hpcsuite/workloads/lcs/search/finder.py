@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.framework.stage import DeviceContext
 from hpcsuite.numerics import Floats
-from hpcsuite.result.ragged import Integers
+from hpcsuite.result.ragged import Integers, joined_rows
 from hpcsuite.sequences.device import fetch
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.lcs.engine.rows import pair_bounds, take, take_runs
-from hpcsuite.workloads.lcs.hits import Rows, joined, order_by, ranks_in_groups
+from hpcsuite.workloads.lcs.hits import Rows, order_by, ranks_in_groups
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, MASKED, RANGES, SITE, Residues
 from hpcsuite.workloads.lcs.scoring import composition
 from hpcsuite.workloads.lcs.scoring.low_complexity import low_complexity
@@ -147,7 +147,7 @@ class HitFinder:
             parts.append(fetch(self._context.backend, anchors).view(ANCHOR)[:, 0])
         if len(parts) == 1:
             return parts[0]
-        rows = joined(ANCHOR, parts)
+        rows = joined_rows(ANCHOR, parts)
         return take(self._host, rows, order_by(rows["query"], rows["subject"]))
 
     def _best(self, leads: Rows, block: Block, subjects: Residues) -> Rows:
@@ -168,7 +168,7 @@ class HitFinder:
             if self._seeder:
                 chosen = self._aligner.sites(self._queries, subjects, chosen, self._min_scores)
             found = self._hits_of(chosen, block, subjects)
-            hits, last = ranked(self._host, joined(HIT, [hits, found]) if len(hits) else found, top)
+            hits, last = ranked(self._host, joined_rows(HIT, [hits, found]) if len(hits) else found, top)
             np.minimum.at(self._cutoffs, last["query"], beyond_zero(last["evalue"], last["bit_score"]))
         hits["query_bytes"] = self._block.byte_ranges(hits["query"])
         hits["subject_bytes"] = block.byte_ranges(hits["subject"])

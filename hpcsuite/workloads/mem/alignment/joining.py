@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Backend
+from hpcsuite.result.ragged import joined_ranges, joined_rows
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.alignment import layout
 from hpcsuite.workloads.mem.alignment.extension import break_length_of
@@ -58,8 +59,8 @@ class Joiner:
         self._capacities = _ROWS_PER_PIECE * self._pairs["piece_count"]
         self._outputs = _room_for(0)  # reused, since fresh memory is slow to touch
         self._unsettled = np.arange(len(self._pairs))
-        self._alignments = [np.empty(0, layout.JOINED)]
-        self._segments = [np.empty(0, layout.SEGMENT)]
+        self._alignments: list[NDArray[np.void]] = []
+        self._segments: list[NDArray[np.void]] = []
 
     def requests(self, learnt: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
         """Takes in some complete extensions, and returns those that are needed next, as far as all the known tell."""
@@ -71,7 +72,7 @@ class Joiner:
         self._keep(walk, firsts[~asks], alignment_counts[~asks], segment_counts[~asks])
         self._unsettled = self._unsettled[asks]
         # A cluster that is entered twice asks twice. Neighbours in this order also share their pages of text.
-        places = layout.indices_of(firsts, request_counts)
+        places = joined_ranges(firsts, request_counts)
         requests = words_of(walk.requests).take(places, axis=0)
         requests = requests.take(np.argsort(_keys_of(requests), kind="stable"), axis=0)
         is_new = np.ones(len(requests), np.bool_)
@@ -81,8 +82,8 @@ class Joiner:
     def alignments(self) -> tuple[NDArray[np.void], NDArray[np.void]]:
         """Once there are no requests: rows of ALIGNMENT without their counts, and the segments of each in turn."""
         self._outputs = _room_for(0)
-        joined = layout.joined_rows(self._alignments)
-        segments = layout.joined_rows(self._segments)
+        joined = joined_rows(layout.JOINED, self._alignments)
+        segments = joined_rows(layout.SEGMENT, self._segments)
         starts = self._starts
         rows = np.zeros(len(joined), ALIGNMENT)
         rows["query"], is_reverse = np.divmod(joined["strand"], 2)
@@ -106,11 +107,11 @@ class Joiner:
 
     def _keep(self, walk: Walk, firsts: _Numbers, alignment_counts: _Numbers, segment_counts: _Numbers) -> None:
         """Keeps the alignments of some pairs, and numbers them on from the earlier ones."""
-        segments = walk.segments.take(layout.indices_of(firsts, segment_counts))
+        segments = walk.segments.take(joined_ranges(firsts, segment_counts))
         first_numbers = sum(map(len, self._alignments)) + starts_of(alignment_counts)[:-1]
         segments["alignment"] += np.repeat(first_numbers, segment_counts)
         self._segments.append(segments)
-        self._alignments.append(walk.alignments.take(layout.indices_of(firsts, alignment_counts)))
+        self._alignments.append(walk.alignments.take(joined_ranges(firsts, alignment_counts)))
 
     def _find_pairs(self) -> NDArray[np.void]:
         queries, records = self._pieces["strand"] // 2, self._pieces["record"]

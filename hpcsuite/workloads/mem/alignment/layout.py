@@ -5,7 +5,6 @@ both. So an alignment to a query's reverse strand runs forwards too. A `strand` 
 its reverse.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcsuite.backend import Array, Backend
-from hpcsuite.sequences.records import starts_of
 
 
 def _row(wide: str, narrow: str = "") -> np.dtype[np.void]:
@@ -60,16 +58,6 @@ def words_of(rows: NDArray[Any]) -> NDArray[np.int64]:
 def rows_of(words: NDArray[np.int64], row: np.dtype[np.void]) -> NDArray[np.void]:
     """The inverse of `words_of`. NumPy copies words many times faster than rows."""
     return words.reshape(-1).view(row)
-
-
-def joined_rows(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
-    return rows_of(np.concatenate(list(map(words_of, parts))), parts[0].dtype)
-
-
-def indices_of(firsts: NDArray[np.int64], counts: NDArray[Any]) -> NDArray[np.int64]:
-    """The indices of some runs of rows, end to end."""
-    starts = starts_of(counts)
-    return np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
 
 
 def download_rows(backend: Backend, words: Array, row: np.dtype[np.void]) -> NDArray[np.void]:

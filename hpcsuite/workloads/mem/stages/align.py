@@ -18,6 +18,7 @@ from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.framework.stage import Context, Stage
 from hpcsuite.numerics import ceil_div
+from hpcsuite.result.ragged import joined_rows
 from hpcsuite.sequences.records import starts_of
 from hpcsuite.workloads.mem.alignment import layout
 from hpcsuite.workloads.mem.alignment.assembly import assemble, read_stretches
@@ -102,7 +103,7 @@ class _Progress:
 
 
 def _moved(extensions: NDArray[np.void], offset: int) -> NDArray[np.void]:
-    extensions = layout.joined_rows([extensions])  # a quick copy
+    extensions = joined_rows(layout.EXTENSION, [extensions])  # a quick copy
     extensions["operation_start"] += offset
     return extensions
 

@@ -16,6 +16,7 @@ from hpcsuite.framework.inputs import JoinedChunks
 from hpcsuite.framework.stage import Compute, Context, Stage
 from hpcsuite.framework.tables import Columns
 from hpcsuite.framework.tiling import even_ranges
+from hpcsuite.result.ragged import joined_rows
 from hpcsuite.workloads.mem.alignment import clustering, layout
 from hpcsuite.workloads.mem.alignment.joining import Joiner
 from hpcsuite.workloads.mem.alignment.records import OPERATION
@@ -130,7 +131,7 @@ class Clusters:
             pieces["operation_start"] += self.operation_offsets[number]
             parts.append(pieces)
         anchors = _joined_anchors(context, [self.anchors[number] for number in group.chunks])
-        return Joiner(rank.host, rank.settings, rank.starts, layout.joined_rows(parts), anchors)
+        return Joiner(rank.host, rank.settings, rank.starts, joined_rows(layout.PIECE, parts), anchors)
 
 
 def stored_clusters(chunk_index: ChunkIndex) -> Clusters:

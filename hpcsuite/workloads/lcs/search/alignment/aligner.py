@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from hpcsuite.backend import Backend
 from hpcsuite.backend.cpu import CpuBackend
 from hpcsuite.errors import InputError
+from hpcsuite.result.ragged import joined_rows
 from hpcsuite.workloads.lcs.engine.blocks import Integers
 from hpcsuite.workloads.lcs.engine.rows import Rows, as_numbers, pair_bounds, put, take
 from hpcsuite.workloads.lcs.engine.tiles import MAX_SCORE, Scores, TileAligner, Traces, whole
-from hpcsuite.workloads.lcs.hits import joined
 from hpcsuite.workloads.lcs.programs import ROWS, WALK
 from hpcsuite.workloads.lcs.residues import AMINO_ACIDS, SITE, Residues
 from hpcsuite.workloads.lcs.scoring.weights import Weights
@@ -74,7 +74,7 @@ class Aligner:
         engine = self._engine(queries)
         search = _Search(engine, queries, subjects, np.maximum(min_scores, 1))
         parts = search.everywhere() if anchors is None else search.at_anchors(anchors)
-        return cut.distinct(self._host, joined(SITE, parts), engine.is_protein)
+        return cut.distinct(self._host, joined_rows(SITE, parts), engine.is_protein)
 
     def trace(self, queries: Residues, subjects: Residues, sites: Rows) -> Traces:
         """The sites are on the host, in any order. Their sequences may have been numbered anew."""

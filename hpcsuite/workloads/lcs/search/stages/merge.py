@@ -8,8 +8,8 @@ import numpy as np
 
 from hpcsuite.framework.chunks import Chunk, ChunkIndex, ChunkRef
 from hpcsuite.framework.stage import Context, Stage
-from hpcsuite.result.ragged import fitting_runs
-from hpcsuite.workloads.lcs.hits import Rows, joined
+from hpcsuite.result.ragged import fitting_runs, joined_rows
+from hpcsuite.workloads.lcs.hits import Rows
 from hpcsuite.workloads.lcs.plan import UnitGrid
 from hpcsuite.workloads.lcs.search.hits import HIT, SIDES, covered_by_pair, range_in_record, ranked
 from hpcsuite.workloads.lcs.search.plan import Plan
@@ -54,7 +54,7 @@ def _by_queries(context: Context, chunk_refs: Sequence[ChunkRef], queries: range
     for starts, stops in pairwise(np.array(cuts).T.tolist()):
         spans = zip(chunk_refs, starts, stops, strict=True)
         if parts := [context.fetch(chunk_ref, HIT, start, stop) for chunk_ref, start, stop in spans if start < stop]:
-            yield joined(HIT, parts)
+            yield joined_rows(HIT, parts)
 
 
 def _cuts(hits: Rows, plan: Plan, budget: int) -> list[int]:
